@@ -1,0 +1,55 @@
+//! Inventories from public projects. They are not part of this repository.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use funicular_inventory::{Role, RoleGroups, load};
+
+/// A file, then its number of hosts, control-plane hosts, etcd members and workers.
+const COUNTS: &[(&str, [usize; 4])] = &[
+    ("ansible-for-kubernetes/inventory", [3, 1, 0, 2]),
+    ("genestack-flex/inventory.ini", [8, 3, 3, 4]),
+    ("hsmnn/hosts.yaml", [4, 2, 3, 4]),
+    ("idata2502/hosts.yml", [7, 3, 0, 3]),
+    ("k3s-ansible/inventory-sample.yml", [3, 1, 0, 2]),
+    ("kairen/hosts.ini", [3, 1, 0, 2]),
+    ("kubeasz/hosts.multi-node", [5, 3, 3, 2]),
+    ("rke2/hosts.yml", [2, 1, 0, 1]),
+    ("release-3.11/hosts.example", [8, 3, 3, 7]),
+];
+
+fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).expect("a folder").map(|entry| entry.expect("an entry").path())
+}
+
+#[test]
+fn public_inventories_load() {
+    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
+    let roots = ["kubernetes/inventories", "openshift/ansible-inventories"].map(|r| data.join(r));
+    if !roots.iter().all(|root| root.is_dir()) {
+        println!("skipped: no inventories under {}", data.display());
+        return;
+    }
+    let mut counted = 0;
+    for file in roots.iter().flat_map(entries).flat_map(entries).filter(|path| path.is_file()) {
+        let hosts = match load(std::slice::from_ref(&file), &RoleGroups::default()) {
+            Ok(inventory) => inventory.hosts,
+            Err(error) => {
+                // Some of OpenShift's CI inventories take an address from the environment.
+                let error = error.to_string();
+                assert!(error.contains("/papr") && error.contains("resolve ansible_host"), "{error}");
+                continue;
+            }
+        };
+        if let Some((name, expected)) = COUNTS.iter().find(|(name, _)| file.ends_with(name)) {
+            let with = |role| hosts.iter().filter(|host| host.roles.contains(&role)).count();
+            let found =
+                [hosts.len(), with(Role::ControlPlane), with(Role::Etcd), with(Role::Worker)];
+            assert_eq!(found, *expected, "{name}");
+            counted += 1;
+        }
+    }
+    assert_eq!(counted, COUNTS.len());
+}
