@@ -20,6 +20,14 @@ const COUNTS: &[(&str, [usize; 4])] = &[
     ("release-3.11/hosts.example", [8, 3, 3, 7]),
 ];
 
+/// Ansible refuses the first three as well. The last takes an address from the environment.
+const REFUSED: &[(&str, &str)] = &[
+    ("release-1.3/hosts.origin.example", ":9: group nfs is not defined"),
+    ("release-1.3/hosts.ose.example", ":9: group nfs is not defined"),
+    ("release-3.11/hosts.grafana.example", ":3: group nodes is not defined"),
+    ("release-3.10/papr.all-in-one.inventory", ":32: cannot resolve ansible_host"),
+];
+
 fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(folder).expect("a folder").map(|entry| entry.expect("an entry").path())
 }
@@ -34,15 +42,12 @@ fn public_inventories_load() {
     }
     let mut counted = 0;
     for file in roots.iter().flat_map(entries).flat_map(entries).filter(|path| path.is_file()) {
-        let hosts = match load(std::slice::from_ref(&file), &RoleGroups::default()) {
-            Ok(inventory) => inventory.hosts,
-            Err(error) => {
-                // Some of OpenShift's CI inventories take an address from the environment.
-                let error = error.to_string();
-                assert!(error.contains("/papr") && error.contains("resolve ansible_host"), "{error}");
-                continue;
-            }
-        };
+        let result = load(std::slice::from_ref(&file), &RoleGroups::default());
+        if let Some((name, cause)) = REFUSED.iter().find(|(name, _)| file.ends_with(name)) {
+            assert!(result.unwrap_err().to_string().contains(cause), "{name}");
+            continue;
+        }
+        let hosts = result.unwrap().hosts;
         if let Some((name, expected)) = COUNTS.iter().find(|(name, _)| file.ends_with(name)) {
             let with = |role| hosts.iter().filter(|host| host.roles.contains(&role)).count();
             let found =
