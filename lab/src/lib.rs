@@ -1,0 +1,51 @@
+//! Real throwaway Kubernetes clusters on one Linux machine.
+//!
+//! A [`Lab`] is a kubeadm cluster whose hosts are sets of namespaces, each with its own systemd,
+//! sshd, containerd and kubelet. An [`ApiServer`] is a control plane alone, as plain processes.
+//! Both install and cache what they need. `docs/lab.md` is the manual.
+//!
+//! ```no_run
+//! use funicular_lab::{Lab, Spec};
+//!
+//! let lab = Lab::start("example", &Spec::new("3+2")?)?;
+//! let probe = lab.probe()?;
+//! lab.host("cp2").reboot()?;
+//! println!("{}", probe.stop().api);
+//! # anyhow::Ok(())
+//! ```
+
+mod access;
+mod api_server;
+mod cache;
+mod cgroup;
+mod disk;
+mod files;
+mod health;
+mod helper;
+mod host;
+mod http;
+mod kubeadm;
+mod lab;
+mod machine;
+mod network;
+mod probe;
+mod process;
+mod running;
+mod sandbox;
+mod software;
+mod spec;
+mod state;
+mod wait;
+
+pub use api_server::ApiServer;
+pub use cache::cache_dir;
+pub use cgroup::CgroupVersion;
+pub use host::Host;
+pub use lab::Lab;
+pub use machine::{api_tier_obstacle, lab_obstacle};
+pub use probe::{Probe, ProbeReport, Tally};
+pub use running::Process;
+pub use software::KUBERNETES_VERSIONS;
+pub use software::etcd::{etcd_binary, etcd_tags, etcdctl_binary, newest_etcd};
+pub use spec::{Shape, Spec};
+pub use wait::{interrupt_flag, wait_for};

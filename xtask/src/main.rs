@@ -1,1 +1,45 @@
-fn main() {}
+//! The project's chores: `cargo xtask --help`.
+
+mod cargo;
+mod demo;
+mod lab;
+mod test;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+/// Demonstrate and test funicular on real throwaway clusters.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build a cluster, upgrade it with funicular, show before and after, and remove it
+    Demo(demo::Arguments),
+    /// Run every tier of tests that this machine can
+    Test(test::Arguments),
+    /// Keep a cluster up, and work with it by hand
+    Lab(lab::Arguments),
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Demo(arguments) => demo::run(&arguments),
+        Task::Test(arguments) => test::run(&arguments),
+        Task::Lab(arguments) => lab::run(arguments),
+    };
+    if let Err(error) = result {
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
+
+/// Turns Ctrl-C and its like into an error at the lab's next wait, so that the lab is dropped.
+fn unwind_on_signals() -> Result<()> {
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, funicular_lab::interrupt_flag())?;
+    }
+    Ok(())
+}

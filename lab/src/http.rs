@@ -1,0 +1,81 @@
+//! Just enough HTTP to poll and probe: one connection for each request, and no retries.
+
+use std::io::{Read, Write};
+use std::net::SocketAddrV4;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use serde_json::Value;
+
+use crate::network::{API, HUB, Network};
+
+pub const TIMEOUT: Duration = Duration::from_secs(2);
+
+pub fn get(network: &Network, address: SocketAddrV4, path: &str) -> Result<String> {
+    exchange(network.connect(address)?, "GET", address, path)
+}
+
+/// The Kubernetes API, through the load balancer. Far cheaper to poll than kubectl.
+pub struct ApiClient {
+    network: Network,
+    tls: Arc<ClientConfig>,
+}
+
+impl ApiClient {
+    pub fn new(network: &Network, kubeconfig: &str) -> Result<Self> {
+        let field = |key: &str| -> Result<Vec<u8>> {
+            let value = kubeconfig.lines().find_map(|line| line.trim().strip_prefix(key));
+            let value = value.with_context(|| format!("the kubeconfig lacks `{key}`"))?;
+            Ok(BASE64_STANDARD.decode(value.trim())?)
+        };
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(&field("certificate-authority-data:")?)?)?;
+        #[allow(deprecated, reason = "the lab has no use for post-quantum key exchange")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_client_auth_cert(
+                vec![CertificateDer::from_pem_slice(&field("client-certificate-data:")?)?],
+                PrivateKeyDer::from_pem_slice(&field("client-key-data:")?)?,
+            )?;
+        Ok(Self { network: network.clone(), tls: Arc::new(tls) })
+    }
+
+    pub fn get(&self, path: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.request("GET", path)?)?)
+    }
+
+    pub fn list(&self, path: &str) -> Result<Vec<Value>> {
+        Ok(serde_json::from_value(self.get(path)?["items"].take())?)
+    }
+
+    pub fn request(&self, method: &str, path: &str) -> Result<String> {
+        let session = ClientConnection::new(Arc::clone(&self.tls), ServerName::from(HUB))?;
+        exchange(StreamOwned::new(session, self.network.connect(API)?), method, API, path)
+    }
+}
+
+fn exchange(
+    mut stream: impl Read + Write,
+    method: &str,
+    address: SocketAddrV4,
+    path: &str,
+) -> Result<String> {
+    // In HTTP/1.0 the body is never chunked, and ends with the connection.
+    let request = format!("{method} {path} HTTP/1.0\r\nHost: {address}\r\n\r\n");
+    let mut response = String::new();
+    stream
+        .write_all(request.as_bytes())
+        .and_then(|()| stream.read_to_string(&mut response))
+        .with_context(|| format!("{address} did not answer {method} {path}"))?;
+    let (head, body) = response.split_once("\r\n\r\n").unwrap_or_default();
+    let status = head.split(' ').nth(1).unwrap_or("nothing");
+    ensure!(status == "200", "{address} answered {status} to {method} {path}");
+    Ok(body.to_owned())
+}
