@@ -8,8 +8,9 @@ use std::net::SocketAddrV4;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::host::Host;
 use crate::http::{self, ApiClient};
 use crate::kubeadm::WORKLOAD_PORT;
 use crate::lab::Lab;
@@ -24,12 +25,8 @@ const ELECTED: [&str; 2] = ["kube-controller-manager", "kube-scheduler"];
 pub fn revive(lab: &Lab) -> Result<()> {
     let began = Timestamp::now();
     let api = lab.api()?;
-    let (control_planes, workers): (Vec<_>, Vec<_>) =
-        lab.hosts().into_iter().partition(|host| host.is_control_plane());
-    in_parallel(control_planes, crate::Host::power_on)?;
+    in_parallel(lab.hosts(), Host::power_on)?;
     wait_for("the API", 120, || depose_dead_leaders(&api, began))?;
-    // A kubelet that finds no API backs off for longer than it takes to boot one afterwards.
-    in_parallel(workers, crate::Host::power_on)?;
     wait(lab, began)
 }
 
@@ -37,7 +34,7 @@ pub fn revive(lab: &Lab) -> Result<()> {
 fn depose_dead_leaders(api: &ApiClient, began: Timestamp) -> Result<()> {
     for lease in api.list(&format!("{LEASES}/kube-system/leases"))? {
         if ELECTED.contains(&name(&lease)) && !is_after(&lease["spec"]["renewTime"], began) {
-            api.request("DELETE", &format!("{LEASES}/kube-system/leases/{}", name(&lease)))?;
+            api.request("DELETE", &format!("{LEASES}/kube-system/leases/{}", name(&lease)), "")?;
         }
     }
     Ok(())
@@ -47,8 +44,10 @@ fn depose_dead_leaders(api: &ApiClient, began: Timestamp) -> Result<()> {
 pub fn wait(lab: &Lab, since: Timestamp) -> Result<()> {
     let api = lab.api()?;
     let boots = wait_for("the hosts", 60, || boot_times(lab))?;
+    // Polling takes CPU from the cluster, so what has passed for good is not asked again.
+    wait_for_leases(lab, &api, since)?;
+    wait_for_pods(&api, &boots)?;
     wait_for("the cluster to be healthy", 240, || {
-        check_leases(lab, &api, since)?;
         check_nodes(&api)?;
         let pods = api.list("/api/v1/pods")?;
         pods.iter().try_for_each(|pod| check_pod(pod, &boots))?;
@@ -67,12 +66,16 @@ fn boot_times(lab: &Lab) -> Result<BTreeMap<&str, Timestamp>> {
     Ok(times.into_iter().collect())
 }
 
-fn check_leases(lab: &Lab, api: &ApiClient, since: Timestamp) -> Result<()> {
+fn wait_for_leases(lab: &Lab, api: &ApiClient, since: Timestamp) -> Result<()> {
     let leaders = ELECTED.iter().map(|name| ("kube-system", *name));
     let nodes = lab.nodes.iter().map(|node| ("kube-node-lease", node.name.as_str()));
     for (namespace, name) in leaders.chain(nodes) {
-        let lease = api.get(&format!("{LEASES}/{namespace}/leases/{name}"))?;
-        ensure!(is_after(&lease["spec"]["renewTime"], since), "{name} has not renewed its lease");
+        wait_for(&format!("{name} to renew its lease"), 240, || {
+            let lease = api.get(&format!("{LEASES}/{namespace}/leases/{name}"))?;
+            let renewed = &lease["spec"]["renewTime"];
+            ensure!(is_after(renewed, since), "it last did at {renewed}");
+            Ok(())
+        })?;
     }
     Ok(())
 }
@@ -84,6 +87,26 @@ fn check_nodes(api: &ApiClient) -> Result<()> {
             let is_trouble = taint.ends_with("/not-ready") || taint.ends_with("/unreachable");
             ensure!(!is_trouble, "node {} still has the taint {taint}", name(&node));
         }
+    }
+    Ok(())
+}
+
+fn wait_for_pods(api: &ApiClient, boots: &BTreeMap<&str, Timestamp>) -> Result<()> {
+    for pod in wait_for("the API", 60, || api.list("/api/v1/pods"))? {
+        let namespace = pod["metadata"]["namespace"].as_str().unwrap_or_default();
+        let pods = format!("/api/v1/namespaces/{namespace}/pods");
+        wait_for("the pods", 240, || {
+            // Asked for as a list, a pod that has since been deleted is no error.
+            let found = api.list(&format!("{pods}?fieldSelector=metadata.name={}", name(&pod)))?;
+            let Some(pod) = found.first() else { return Ok(()) };
+            if pod["metadata"]["labels"]["k8s-app"] == "kube-dns" && !is_ready(pod) {
+                // CoreDNS fails its first readiness probe, and the next is 10 s away. Any change
+                // to the pod makes the kubelet probe at once.
+                let stamp = json!({"metadata": {"annotations": {"lab/probe": Timestamp::now()}}});
+                api.request("PATCH", &format!("{pods}/{}", name(pod)), &stamp.to_string())?;
+            }
+            check_pod(pod, boots)
+        })?;
     }
     Ok(())
 }
@@ -170,7 +193,7 @@ mod tests {
     fn a_ready_status_from_before_the_boot_does_not_count() {
         let boots = BTreeMap::from([("w1", "2026-01-01T12:00:00Z".parse().unwrap())]);
         let pod = |started: &str| {
-            serde_json::json!({
+            json!({
                 "spec": {"nodeName": "w1"},
                 "status": {
                     "conditions": [{"type": "Ready", "status": "True"}],

@@ -17,7 +17,7 @@ use crate::network::{API, HUB, Network};
 pub const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn get(network: &Network, address: SocketAddrV4, path: &str) -> Result<String> {
-    exchange(network.connect(address)?, "GET", address, path)
+    exchange(network.connect(address)?, "GET", address, path, "")
 }
 
 /// The Kubernetes API, through the load balancer. Far cheaper to poll than kubectl.
@@ -48,16 +48,17 @@ impl ApiClient {
     }
 
     pub fn get(&self, path: &str) -> Result<Value> {
-        Ok(serde_json::from_str(&self.request("GET", path)?)?)
+        Ok(serde_json::from_str(&self.request("GET", path, "")?)?)
     }
 
     pub fn list(&self, path: &str) -> Result<Vec<Value>> {
         Ok(serde_json::from_value(self.get(path)?["items"].take())?)
     }
 
-    pub fn request(&self, method: &str, path: &str) -> Result<String> {
+    /// The only kind of body is a JSON merge patch.
+    pub fn request(&self, method: &str, path: &str, patch: &str) -> Result<String> {
         let session = ClientConnection::new(Arc::clone(&self.tls), ServerName::from(HUB))?;
-        exchange(StreamOwned::new(session, self.network.connect(API)?), method, API, path)
+        exchange(StreamOwned::new(session, self.network.connect(API)?), method, API, path, patch)
     }
 }
 
@@ -66,9 +67,14 @@ fn exchange(
     method: &str,
     address: SocketAddrV4,
     path: &str,
+    patch: &str,
 ) -> Result<String> {
     // In HTTP/1.0 the body is never chunked, and ends with the connection.
-    let request = format!("{method} {path} HTTP/1.0\r\nHost: {address}\r\n\r\n");
+    let request = format!(
+        "{method} {path} HTTP/1.0\r\nHost: {address}\r\nContent-Length: {}\r\n\
+         Content-Type: application/merge-patch+json\r\n\r\n{patch}",
+        patch.len(),
+    );
     let mut response = String::new();
     stream
         .write_all(request.as_bytes())

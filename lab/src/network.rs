@@ -24,6 +24,9 @@ pub const REGISTRY: SocketAddrV4 = SocketAddrV4::new(HUB, 5000);
 pub const BALANCER_STATUS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8404);
 const UNTHROTTLED_REGISTRY: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 5001);
 
+/// kubeadm's default.
+const SERVICE_SUBNET: &str = "10.96.0.0/12";
+
 /// Files in the lab's folder.
 pub const REGISTRY_STORAGE: &str = "registry";
 pub const REGISTRY_RATE: &str = "registry-rate";
@@ -148,6 +151,9 @@ pub fn host_commands(node: &Node, nodes: &[Node]) -> String {
         format!("address add {}/24 dev eth0", node.address()),
         // Kubernetes wants a default route. This one ends at the hub, which forwards nothing.
         format!("route add default via {HUB}"),
+        // A pod that calls a Service before kube-proxy has written its rules would wait 30 s for
+        // the silent hub. Refused at once, it tries again.
+        format!("rule add iif cni0 to {SERVICE_SUBNET} unreachable"),
     ];
     for other in nodes.iter().filter(|other| other.name != node.name) {
         commands.push(format!("route add {} via {}", other.pod_subnet(), other.address()));

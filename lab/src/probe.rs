@@ -53,7 +53,7 @@ impl Probe {
         let workload = SocketAddrV4::new(node, WORKLOAD_PORT);
         let thread = thread::spawn(move || {
             // Unlike /readyz or /version, reading an object needs a working etcd.
-            let ask_api = || api.request("GET", "/api/v1/namespaces/default");
+            let ask_api = || api.request("GET", "/api/v1/namespaces/default", "");
             let [api, workload] = run([&ask_api, &|| http::get(&network, workload, "/")], &stopped);
             ProbeReport { api, workload }
         });

@@ -62,7 +62,8 @@ impl<'a> Store<'a> {
             "os": "linux",
             "config": {
                 "Entrypoint": entry,
-                "Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin"],
+                // Collecting garbage less often spares the CPU that all hosts share.
+                "Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin", "GOGC=400"],
                 // Tags of the same files must still be different images to the kubelet.
                 "Labels": {"org.opencontainers.image.version": tag},
             },
