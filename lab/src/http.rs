@@ -55,10 +55,10 @@ impl ApiClient {
         Ok(serde_json::from_value(self.get(path)?["items"].take())?)
     }
 
-    /// The only kind of body is a JSON merge patch.
-    pub fn request(&self, method: &str, path: &str, patch: &str) -> Result<String> {
+    /// The only kind of `content` is a JSON merge patch.
+    pub fn request(&self, method: &str, path: &str, content: &str) -> Result<String> {
         let session = ClientConnection::new(Arc::clone(&self.tls), ServerName::from(HUB))?;
-        exchange(StreamOwned::new(session, self.network.connect(API)?), method, API, path, patch)
+        exchange(StreamOwned::new(session, self.network.connect(API)?), method, API, path, content)
     }
 }
 
@@ -67,13 +67,13 @@ fn exchange(
     method: &str,
     address: SocketAddrV4,
     path: &str,
-    patch: &str,
+    content: &str,
 ) -> Result<String> {
     // In HTTP/1.0 the body is never chunked, and ends with the connection.
     let request = format!(
         "{method} {path} HTTP/1.0\r\nHost: {address}\r\nContent-Length: {}\r\n\
-         Content-Type: application/merge-patch+json\r\n\r\n{patch}",
-        patch.len(),
+         Content-Type: application/merge-patch+json\r\n\r\n{content}",
+        content.len(),
     );
     let mut response = String::new();
     stream

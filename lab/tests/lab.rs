@@ -79,7 +79,7 @@ fn has_image(lab: &Lab, name: &str, tag: &str) -> Result<bool> {
     let url = format!("http://{}/v2/{name}/manifests/{tag}", lab.registry());
     let accept = "Accept: application/vnd.oci.image.manifest.v1+json";
     let curl = format!("curl -s -o /dev/null -w '%{{http_code}}' -H '{accept}' {url}");
-    Ok(lab.host("w1").run(&curl)? == "200")
+    Ok(lab.host("cp1").run(&curl)? == "200")
 }
 
 fn mirror_and_registry_hold_every_version(lab: &Lab) -> Result<()> {
