@@ -1,0 +1,48 @@
+//! Where a cluster is asked to go.
+
+use std::collections::BTreeSet;
+
+use crate::{Tag, Version};
+
+/// What a cluster should run. A bare Kubernetes version is the smallest release.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Release {
+    pub kubernetes: Version,
+    /// Overrides the cluster's and the platform's choice of etcd image.
+    pub etcd: Option<Tag>,
+}
+
+/// Which part of the cluster a run may touch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    #[default]
+    Everything,
+    /// Everything on the control-plane hosts, their kubelets included.
+    ControlPlane,
+    /// The workers and the add-ons. No API server or etcd member restarts.
+    Nodes,
+}
+
+#[derive(Clone, Debug)]
+pub struct Goal {
+    pub release: Release,
+    pub scope: Scope,
+    /// Ids of the findings that the operator has waived.
+    pub accepted: BTreeSet<String>,
+}
+
+impl Scope {
+    pub fn covers_control_plane(self) -> bool {
+        self != Self::Nodes
+    }
+
+    pub fn covers_workers(self) -> bool {
+        self != Self::ControlPlane
+    }
+}
+
+impl Goal {
+    pub fn version(&self) -> Version {
+        self.release.kubernetes
+    }
+}

@@ -1,0 +1,105 @@
+//! A plan: stages of typed steps, with edges and counted limits.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+/// What a platform can be asked to do. The engine reads nothing else of it.
+pub trait Action: Serialize {
+    /// A stable name for the variant, such as `pull-images`.
+    fn kind(&self) -> &'static str;
+    /// The host or object acted on.
+    fn subject(&self) -> &str;
+    /// What happens, without the subject, so that like steps can be shown together.
+    fn title(&self) -> String;
+    /// What the step changes for a while and then undoes.
+    fn temporary_changes(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// Derived from the action's content, so the same work has the same id in every plan.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct StepId(String);
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Step<A> {
+    pub id: StepId,
+    pub subject: String,
+    pub title: String,
+    pub temporary: Vec<String>,
+    /// Steps of the same stage that must finish first.
+    pub after: Vec<StepId>,
+    /// The limits of which it holds one unit while it runs.
+    pub limits: Vec<String>,
+    pub action: A,
+}
+
+/// A stage starts when the one before it has finished.
+#[derive(Clone, Debug, Serialize)]
+pub struct Stage<A> {
+    pub name: String,
+    /// False when its steps leave the cluster as it was, as pulling an image does.
+    pub changes_cluster: bool,
+    /// Among steps that may start, earlier ones go first.
+    pub steps: Vec<Step<A>>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Plan<A> {
+    pub stages: Vec<Stage<A>>,
+    /// How many steps may hold each limit at once.
+    pub limits: BTreeMap<String, usize>,
+    /// What the cluster's users will notice, in sentences.
+    pub disruption: Vec<String>,
+}
+
+impl<A: Action> Step<A> {
+    pub fn new(action: A) -> Self {
+        let content = serde_json::to_vec(&action).expect("an action is plain data");
+        let digest = text::sha256(&content);
+        let subject = text::scrub(action.subject());
+        Self {
+            id: StepId(format!("{}/{subject}/{}", action.kind(), &digest[..8])),
+            subject,
+            title: action.title(),
+            temporary: action.temporary_changes(),
+            after: Vec::new(),
+            limits: Vec::new(),
+            action,
+        }
+    }
+
+    pub fn after<'a>(mut self, earlier: impl IntoIterator<Item = &'a Self>) -> Self
+    where
+        A: 'a,
+    {
+        self.after.extend(earlier.into_iter().map(|step| step.id.clone()));
+        self
+    }
+
+    pub fn limited_by(mut self, limit: &str) -> Self {
+        self.limits.push(limit.to_owned());
+        self
+    }
+}
+
+impl<A> Plan<A> {
+    pub fn steps(&self) -> impl Iterator<Item = &Step<A>> {
+        self.stages.iter().flat_map(|stage| &stage.steps)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.steps().next().is_none()
+    }
+}
+
+impl fmt::Display for StepId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
