@@ -1,0 +1,60 @@
+//! The durable record of runs.
+
+use std::any::Any;
+
+use funicular_core::{Event, Happening, Outcome, Result, Version};
+use futures::future::LocalBoxFuture;
+
+/// An append-only log of events for each run.
+pub trait Journal {
+    /// Stores `event` durably as number `position` of its run, counting from 0, and fails if the
+    /// run has any other length: then someone else is writing to it.
+    fn append<'a>(
+        &'a self,
+        cluster: &'a str,
+        run: &'a str,
+        position: usize,
+        event: &'a Event,
+    ) -> LocalBoxFuture<'a, Result<()>>;
+
+    /// Takes the sole right to write this cluster's runs, for as long as the value lives or until
+    /// this process dies. `None` if another process has it.
+    fn hold<'a>(&'a self, cluster: &'a str) -> LocalBoxFuture<'a, Result<Option<Box<dyn Any>>>>;
+
+    /// The run on this cluster that began last.
+    fn latest<'a>(&'a self, cluster: &'a str) -> LocalBoxFuture<'a, Result<Option<Run>>>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub id: String,
+    pub events: Vec<Event>,
+}
+
+impl Run {
+    pub fn target(&self) -> Option<Version> {
+        self.events.iter().find_map(|event| match event.what {
+            Happening::RunStarted { target, .. } => Some(target),
+            _ => None,
+        })
+    }
+
+    /// How it last ended; `None` while it runs, or if it was killed.
+    pub fn outcome(&self) -> Option<Outcome> {
+        match self.events.last()?.what {
+            Happening::RunEnded { outcome, .. } => Some(outcome),
+            _ => None,
+        }
+    }
+
+    /// Whether it was cut short. A run that was blocked before its first change is over.
+    pub fn is_unfinished(&self) -> bool {
+        matches!(self.outcome(), None | Some(Outcome::Stopped))
+    }
+
+    /// The events since it last started or resumed.
+    pub fn last_attempt(&self) -> &[Event] {
+        let started = |event: &Event| matches!(event.what, Happening::RunStarted { .. });
+        &self.events[self.events.iter().rposition(started).unwrap_or(0)..]
+    }
+}

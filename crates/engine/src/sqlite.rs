@@ -1,0 +1,177 @@
+//! The journal as one SQLite file.
+
+use std::any::Any;
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use funicular_core::{Event, Failure, Result, text};
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use rusqlite::{Connection, OptionalExtension, params};
+
+use crate::{Journal, Run};
+
+/// Entry `n` takes the file from format `n` to `n + 1`. SQLite's `user_version` holds the format.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE events (
+        cluster  TEXT    NOT NULL,
+        run      TEXT    NOT NULL,
+        position INTEGER NOT NULL,
+        event    TEXT    NOT NULL,
+        UNIQUE (cluster, run, position)
+    ) STRICT;
+"];
+
+pub struct SqliteJournal {
+    connection: Connection,
+    path: PathBuf,
+}
+
+impl SqliteJournal {
+    /// Opens the file, creating or migrating it as needed.
+    pub fn open(path: &Path) -> Result<Self> {
+        let connection = Connection::open(path).map_err(|error| unusable(path, &error))?;
+        let mut journal = Self { connection, path: path.to_owned() };
+        match journal.migrate().map_err(|error| unusable(path, &error))? {
+            format if format > MIGRATIONS.len() => Err(Failure::new(format!(
+                "the journal {} has format {format}, and this funicular reads up to {}",
+                path.display(),
+                MIGRATIONS.len()
+            ))
+            .remedy("Use the newer funicular that wrote it, or pass another --state-dir.")),
+            _ => Ok(journal),
+        }
+    }
+
+    /// Returns the format that the file had.
+    fn migrate(&mut self) -> rusqlite::Result<usize> {
+        self.connection.busy_timeout(Duration::from_secs(10))?;
+        // WAL lets `status` read during a run; FULL makes an intent survive a power cut.
+        self.connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")?;
+        let change =
+            self.connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+        let format: u32 = change.query_row("PRAGMA user_version", [], |row| row.get(0))?;
+        for (from, migration) in MIGRATIONS.iter().enumerate().skip(format as usize) {
+            change.execute_batch(&format!("{migration} PRAGMA user_version = {};", from + 1))?;
+        }
+        change.commit()?;
+        Ok(format as usize)
+    }
+
+    fn insert(&self, cluster: &str, run: &str, position: usize, event: &Event) -> Result<()> {
+        let event = serde_json::to_string(event).map_err(|error| unusable(&self.path, &error))?;
+        let inserted = self.connection.execute(
+            "INSERT INTO events SELECT ?1, ?2, ?3, ?4 WHERE ?3 =
+                (SELECT coalesce(max(position) + 1, 0) FROM events WHERE cluster = ?1 AND run = ?2)",
+            params![cluster, run, i64::try_from(position).unwrap_or(i64::MAX), event],
+        );
+        match inserted.map_err(|error| unusable(&self.path, &error))? {
+            0 => Err(Failure::new(format!("another funicular has taken over run {run}"))
+                .remedy("Let it finish; `funicular status` shows how far it is.")),
+            _ => Ok(()),
+        }
+    }
+
+    fn select_latest(&self, cluster: &str) -> Result<Option<Run>, Box<dyn std::error::Error>> {
+        let newest = "SELECT run FROM events WHERE cluster = ?1 AND position = 0
+                      ORDER BY rowid DESC LIMIT 1";
+        let id = self.connection.query_row(newest, [cluster], |row| row.get::<_, String>(0));
+        let Some(id) = id.optional()? else { return Ok(None) };
+        let mut select = self
+            .connection
+            .prepare("SELECT event FROM events WHERE cluster = ?1 AND run = ?2 ORDER BY position")?;
+        let mut events = Vec::new();
+        for text in select.query_map([cluster, &id], |row| row.get::<_, String>(0))? {
+            events.push(serde_json::from_str(&text?)?);
+        }
+        Ok(Some(Run { id, events }))
+    }
+}
+
+impl Journal for SqliteJournal {
+    fn append<'a>(
+        &'a self,
+        cluster: &'a str,
+        run: &'a str,
+        position: usize,
+        event: &'a Event,
+    ) -> LocalBoxFuture<'a, Result<()>> {
+        async move { self.insert(cluster, run, position, event) }.boxed_local()
+    }
+
+    fn hold<'a>(&'a self, cluster: &'a str) -> LocalBoxFuture<'a, Result<Option<Box<dyn Any>>>> {
+        let path = self.path.with_extension(format!("{}.lock", &text::sha256(cluster.as_bytes())[..16]));
+        async move {
+            let file = File::create(&path).map_err(|error| unusable(&path, &error))?;
+            match file.try_lock() {
+                Ok(()) => Ok(Some(Box::new(file) as Box<dyn Any>)),
+                Err(TryLockError::WouldBlock) => Ok(None),
+                Err(TryLockError::Error(error)) => Err(unusable(&path, &error)),
+            }
+        }
+        .boxed_local()
+    }
+
+    fn latest<'a>(&'a self, cluster: &'a str) -> LocalBoxFuture<'a, Result<Option<Run>>> {
+        async move { self.select_latest(cluster).map_err(|error| unusable(&self.path, &*error)) }
+            .boxed_local()
+    }
+}
+
+fn unusable(path: &Path, error: &dyn std::error::Error) -> Failure {
+    Failure::new(format!("cannot use the journal {}: {error}", path.display()))
+        .remedy("Check that file and its disk, or pass another --state-dir: a run resumes without it.")
+}
+
+#[cfg(test)]
+mod tests {
+    use funicular_core::{Happening, SCHEMA};
+
+    use super::*;
+
+    fn note(message: &str) -> Event {
+        Event {
+            schema: SCHEMA,
+            at: jiff::Timestamp::UNIX_EPOCH,
+            run: None,
+            step: None,
+            subject: None,
+            what: Happening::Note { message: message.into() },
+        }
+    }
+
+    #[tokio::test]
+    async fn a_writer_that_fell_behind_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let [first, second] =
+            [(); 2].map(|()| SqliteJournal::open(&folder.path().join("journal")).unwrap());
+        first.append("c", "r", 0, &note("one")).await.unwrap();
+        second.append("c", "r", 1, &note("two")).await.unwrap();
+
+        assert!(first.append("c", "r", 1, &note("stale")).await.is_err());
+        assert!(first.append("c", "r", 5, &note("gap")).await.is_err());
+        assert_eq!(first.latest("c").await.unwrap().unwrap().events, [note("one"), note("two")]);
+    }
+
+    #[tokio::test]
+    async fn keeps_clusters_apart() {
+        let journal = SqliteJournal::open(Path::new(":memory:")).unwrap();
+        for (cluster, run) in [("a", "old"), ("a", "new"), ("b", "other")] {
+            journal.append(cluster, run, 0, &note(run)).await.unwrap();
+        }
+        assert_eq!(journal.latest("a").await.unwrap().unwrap().id, "new");
+        assert!(journal.latest("c").await.unwrap().is_none());
+    }
+
+    #[test]
+    fn refuses_a_newer_format_and_a_file_that_is_no_journal() {
+        let folder = tempfile::tempdir().unwrap();
+        let (newer, garbage) = (folder.path().join("newer"), folder.path().join("garbage"));
+        Connection::open(&newer).unwrap().execute_batch("PRAGMA user_version = 99").unwrap();
+        std::fs::write(&garbage, "not a database, and long enough to be read as one").unwrap();
+
+        assert!(SqliteJournal::open(&newer).err().unwrap().message.contains("format 99"));
+        assert!(SqliteJournal::open(&garbage).err().unwrap().message.contains("not a database"));
+    }
+}

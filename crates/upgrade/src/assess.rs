@@ -1,0 +1,45 @@
+//! Everything up to `run`, which is all that `check` and `plan` do.
+
+use std::collections::BTreeSet;
+
+use funicular_core::{Failure, Finding, Goal, Plan, Result, Verdict};
+use funicular_engine::{Context, Identity, Platform};
+
+pub struct Assessment<P: Platform> {
+    pub snapshot: P::Snapshot,
+    pub cluster: Identity,
+    /// The gravest first.
+    pub findings: Vec<Finding>,
+    /// Verified. There is one if there was a goal and nothing stands in its way.
+    pub plan: Option<Plan<P::Action>>,
+}
+
+impl<P: Platform> Assessment<P> {
+    pub fn verdict(&self) -> Verdict {
+        Verdict::of(&self.findings)
+    }
+
+    pub fn obstacles(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.stands_in_the_way())
+    }
+}
+
+pub async fn assess<P: Platform>(
+    platform: &P,
+    goal: Option<&Goal>,
+    accepted: &BTreeSet<String>,
+    cx: &Context,
+) -> Result<Assessment<P>> {
+    let snapshot = platform.observe(goal, cx).await?;
+    let findings = Finding::weigh(P::check(&snapshot, goal), accepted);
+    let mut plan = None;
+    if let Some(goal) = goal.filter(|_| Verdict::of(&findings) == Verdict::Ready) {
+        let violations = P::verify(&snapshot, goal, plan.insert(P::plan(&snapshot, goal)));
+        if !violations.is_empty() {
+            return Err(Failure::new("funicular made a plan that breaks its own safety rules, and will not use it")
+                .detail(&violations.join("\n"))
+                .remedy("This is a bug in funicular. Please report it, with these lines."));
+        }
+    }
+    Ok(Assessment { cluster: P::identity(&snapshot), snapshot, findings, plan })
+}

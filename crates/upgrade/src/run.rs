@@ -1,0 +1,188 @@
+//! Running a plan one stage at a time, looking at the cluster afresh before each.
+//!
+//! There is no separate way to resume. Whatever an earlier run finished is simply not in the plan.
+
+use std::any::Any;
+use std::collections::{BTreeSet, HashSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use funicular_core::{Failure, Finding, Goal, Happening, Outcome, Plan, Result, StepId, Verdict, text};
+use funicular_engine::{Context, Identity, Journal, Platform, Run, Seen, run_stage};
+
+use crate::{Assessment, assess};
+
+/// How long a cluster may take to look healthy again after a step.
+const SETTLING: Duration = Duration::from_mins(2);
+
+/// Whoever must agree before anything changes.
+pub trait Operator {
+    /// Asked once, and again if the plan has `grown` beyond what was agreed.
+    async fn agrees<A>(&self, cluster: &Identity, plan: &Plan<A>, grown: bool) -> Result<bool>;
+}
+
+#[derive(Debug)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub failure: Option<Failure>,
+    /// Whether this invocation began a step that changes the cluster.
+    pub changed_cluster: bool,
+}
+
+struct Upgrade<'a, P, O> {
+    platform: &'a P,
+    goal: &'a Goal,
+    journal: Rc<dyn Journal>,
+    operator: &'a O,
+    cx: &'a Context,
+    /// How it ends if it fails now, provided that the cluster is still unchanged.
+    early_outcome: Outcome,
+    changed_cluster: bool,
+    /// Held until the ending is recorded.
+    journal_lock: Option<Box<dyn Any>>,
+    told: Vec<Finding>,
+}
+
+pub async fn upgrade<P: Platform>(platform: &P, goal: &Goal, journal: Rc<dyn Journal>, operator: &impl Operator, cx: &Context) -> Ending {
+    let mut upgrade = Upgrade {
+        platform,
+        goal,
+        journal,
+        operator,
+        cx,
+        early_outcome: Outcome::Unreadable,
+        changed_cluster: false,
+        journal_lock: None,
+        told: Vec::new(),
+    };
+    let failure = upgrade.run().await.err();
+    let outcome = match failure {
+        None => Outcome::Done,
+        Some(_) if upgrade.changed_cluster || cx.stop.check().is_err() => Outcome::Stopped,
+        Some(_) => upgrade.early_outcome,
+    };
+    cx.tell(Happening::RunEnded { outcome, failure: failure.clone() }).await;
+    Ending { outcome, failure, changed_cluster: upgrade.changed_cluster }
+}
+
+impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
+    async fn run(&mut self) -> Result<()> {
+        let Self { platform, goal, cx, .. } = *self;
+        let found_work_going = cx.stop.or(platform.settle(cx)).await?;
+        let mut seen = cx.stop.or(assess(platform, Some(goal), &goal.accepted, cx)).await?;
+        let unfinished = self.lock_journal(&seen.cluster).await?;
+        if (found_work_going || unfinished.is_some()) && is_settling(&seen) {
+            seen = self.reassess().await?;
+        }
+        let mut plan = self.take_plan(&mut seen).await?;
+        if plan.is_empty() {
+            if let Some(run) = unfinished {
+                self.record_to(&seen.cluster, &run.id, run.events.len()).await;
+            }
+            return Ok(());
+        }
+
+        self.ask(&seen.cluster, &plan, false).await?;
+        let mut agreed: HashSet<StepId> = plan.steps().map(|step| step.id.clone()).collect();
+        self.begin(&seen, &plan, unfinished).await?;
+
+        let mut finished = HashSet::new();
+        while let Some(stage) = plan.stages.first() {
+            if let Some(step) = stage.steps.iter().find(|step| !finished.insert(step.id.clone())) {
+                return Err(Failure::new(format!("{}: \"{}\" finished, but its result is gone", step.subject, step.title))
+                    .remedy("Find what undoes it: configuration management, or a kubelet freeing a full disk."));
+            }
+            cx.stop.check()?;
+            self.changed_cluster |= stage.changes_cluster;
+            run_stage(stage, &plan.limits, &platform.actor(&seen.snapshot, goal), cx).await?;
+
+            seen = self.reassess().await?;
+            plan = self.take_plan(&mut seen).await?;
+            let added: Vec<_> = plan.steps().map(|step| step.id.clone()).filter(|id| !agreed.contains(id)).collect();
+            if !added.is_empty() {
+                self.ask(&seen.cluster, &plan, true).await?;
+                agreed.extend(added.iter().cloned());
+                cx.record(Happening::PlanGrew { steps: added }).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the run that this one continues, if there is one.
+    async fn lock_journal(&mut self, cluster: &Identity) -> Result<Option<Run>> {
+        // `status` takes the lock for an instant, to see whether anyone has it.
+        for _ in 0..3 {
+            self.journal_lock = self.journal.hold(&cluster.id).await?;
+            if self.journal_lock.is_some() {
+                let latest = self.journal.latest(&cluster.id).await?;
+                return Ok(latest.filter(|run| run.is_unfinished() && run.target() == Some(self.goal.version())));
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        self.early_outcome = Outcome::Blocked;
+        Err(Failure::new("another funicular on this machine is upgrading this cluster").remedy("Follow it with `funicular status --watch`."))
+    }
+
+    /// Looks again, waiting out a lost connection and findings that pass by themselves.
+    async fn reassess(&self) -> Result<Assessment<P>> {
+        let Self { platform, goal, cx, .. } = *self;
+        let began = tokio::time::Instant::now();
+        let has_time = || began.elapsed() < SETTLING.min(cx.patience.idle / 2);
+        let look = async || match assess(platform, Some(goal), &goal.accepted, cx).await {
+            Ok(seen) if is_settling(&seen) && has_time() => {
+                Ok(Seen::NotYet(text::list(seen.obstacles().map(|found| format!("{}: {}", found.subject, found.message)))))
+            }
+            Err(failure) if failure.transient && has_time() => Err(failure),
+            result => Ok(Seen::Done(result)),
+        };
+        // Looking at a large cluster can take longer than any one wait is given.
+        let mut patient = cx.clone();
+        patient.patience.idle = cx.patience.limit;
+        cx.stop.or(patient.wait("the cluster to settle", look)).await.flatten()
+    }
+
+    /// Reports new findings, and fails if they leave no plan.
+    async fn take_plan(&mut self, seen: &mut Assessment<P>) -> Result<Plan<P::Action>> {
+        for finding in &seen.findings {
+            let is_known = |told: &Finding| (&told.id, &told.subject) == (&finding.id, &finding.subject);
+            if !self.told.iter().any(is_known) {
+                self.told.push(finding.clone());
+                self.cx.tell(Happening::Found { finding: finding.clone() }).await;
+            }
+        }
+        seen.plan.take().ok_or_else(|| {
+            self.early_outcome = if seen.verdict() == Verdict::Unknown { Outcome::Unknown } else { Outcome::Blocked };
+            let ids: BTreeSet<_> = seen.obstacles().map(|finding| &finding.id).collect();
+            Failure::new(format!("the upgrade is blocked by {}", text::list(ids)))
+        })
+    }
+
+    async fn ask(&mut self, cluster: &Identity, plan: &Plan<P::Action>, grown: bool) -> Result<()> {
+        let agrees = self.cx.stop.or(self.operator.agrees(cluster, plan, grown)).await?;
+        self.early_outcome = Outcome::Blocked;
+        if agrees { Ok(()) } else { Err(Failure::new("the plan was declined")) }
+    }
+
+    async fn begin(&self, seen: &Assessment<P>, plan: &Plan<P::Action>, unfinished: Option<Run>) -> Result<()> {
+        let now = self.cx.events.now();
+        let attempt = format!("{}-{:06}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_microsecond());
+        let (run, position) = unfinished.as_ref().map_or((&attempt, 0), |run| (&run.id, run.events.len()));
+        self.record_to(&seen.cluster, run, position).await;
+        let started = Happening::RunStarted {
+            target: self.goal.version(),
+            resumed: unfinished.is_some(),
+            findings: seen.findings.clone(),
+            steps: plan.steps().map(|step| step.id.clone()).collect(),
+        };
+        self.cx.record(started).await?;
+        self.platform.claim(&seen.snapshot, &attempt).await
+    }
+
+    async fn record_to(&self, cluster: &Identity, run: &str, position: usize) {
+        self.cx.events.record_to(self.journal.clone(), &cluster.id, run, position).await;
+    }
+}
+
+fn is_settling<P: Platform>(seen: &Assessment<P>) -> bool {
+    seen.verdict() != Verdict::Ready && seen.obstacles().all(|finding| finding.passing)
+}
