@@ -1,0 +1,183 @@
+//! A connection to one Kubernetes server. Every request has a deadline, and none is retried here.
+
+use std::fmt::{Debug, Display};
+use std::path::Path;
+use std::time::Duration;
+
+use funicular_core::{Failure, Result, Version};
+use hyper_rustls::HttpsConnector;
+use hyper_util::client::legacy;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::api::ListParams;
+use kube::client::{Body, ConfigExt};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde::de::DeserializeOwned;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// For questions that a healthy process answers from memory.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+const PAGE: u32 = 500;
+
+#[derive(Clone)]
+pub struct Api {
+    pub(crate) client: kube::Client,
+}
+
+/// A client certificate and the authority to trust. It has no `Debug`, so that it cannot be
+/// printed by accident.
+#[derive(Clone)]
+pub struct Credentials(kube::Config);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    /// The server proves that it is this cluster's API server.
+    ApiServer,
+    /// The controller-manager and the scheduler sign their own certificates, so these can only be
+    /// trusted for being on the host's loopback, at the end of a verified SSH connection.
+    Loopback,
+    /// Plain HTTP, as kube-proxy serves on loopback.
+    Plain,
+}
+
+impl Credentials {
+    /// Takes only the embedded certificates from a kubeconfig. It comes from another machine, so it
+    /// must not be able to name a command to run or a file to read on this one.
+    pub async fn embedded_in(kubeconfig: &str) -> Result<Self> {
+        // The parser's errors quote the text, which holds a private key.
+        let unusable = || Failure::new("it does not hold an embedded client certificate and authority");
+        let mut file = Kubeconfig::from_yaml(kubeconfig).map_err(|_| unusable())?;
+        for named in &mut file.auth_infos {
+            let given = named.auth_info.take().unwrap_or_default();
+            let kept = named.auth_info.insert(kube::config::AuthInfo::default());
+            kept.client_certificate_data = given.client_certificate_data;
+            kept.client_key_data = given.client_key_data;
+        }
+        for named in &mut file.clusters {
+            let given = named.cluster.take().unwrap_or_default();
+            let kept = named.cluster.insert(kube::config::Cluster::default());
+            kept.server = Some("https://kubernetes".into());
+            kept.certificate_authority_data = given.certificate_authority_data;
+        }
+        let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+        let complete = |config: &kube::Config| {
+            config.root_cert.is_some() && config.auth_info.client_key_data.is_some()
+        };
+        config.ok().filter(complete).map(Self).ok_or_else(unusable)
+    }
+}
+
+impl Api {
+    /// Talks to whatever `connector` leads to.
+    pub fn through<C>(connector: C, credentials: &Credentials, trust: Trust) -> Result<Self>
+    where
+        HttpsConnector<C>: legacy::connect::Connect + Clone + Send + Sync + 'static,
+    {
+        let mut config = credentials.0.clone();
+        config.accept_invalid_certs = trust == Trust::Loopback;
+        if trust == Trust::Plain {
+            config.cluster_url = http::Uri::from_static("http://localhost");
+        }
+        let connector = config
+            .rustls_https_connector_with_connector(connector)
+            .map_err(|error| Failure::cannot("use the cluster's client certificate", &error))?;
+        let transport = legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(Duration::from_secs(20))
+            .build::<_, Body>(connector);
+        let service = tower::ServiceBuilder::new().layer(config.base_uri_layer()).service(transport);
+        Ok(Self { client: kube::Client::new(service, "default") })
+    }
+
+    /// As kubectl would: `path`, else `$KUBECONFIG`, else `~/.kube/config`.
+    pub async fn from_kubeconfig(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
+        let remedy = "Pass an inventory with -i, or a working kubeconfig with --kubeconfig.";
+        let unusable = |error: &dyn std::error::Error| Failure::cannot("use the kubeconfig", error).remedy(remedy);
+        let file = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(|error| match error {
+            kube::config::KubeconfigError::ReadConfig(cause, path) => {
+                Failure::cannot(format!("read the kubeconfig {}", path.display()), &cause).remedy(remedy)
+            }
+            // The parser's errors quote the text, which holds credentials.
+            _ => Failure::new("the kubeconfig is missing or malformed").remedy(remedy),
+        })?;
+        let options = KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
+        let mut config = kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|e| unusable(&e))?;
+        config.default_retry = false;
+        Ok(Self { client: config.try_into().map_err(|e: kube::Error| unusable(&e))? })
+    }
+
+    /// What this API server says it is.
+    pub async fn version(&self) -> Result<Version> {
+        let info = within(PROBE_TIMEOUT, "ask for its version", self.client.apiserver_version()).await?;
+        Version::reported(&info.git_version)
+            .ok_or_else(|| Failure::new(format!("it calls its version {:?}", info.git_version)))
+    }
+
+    /// What any other Kubernetes component says it is, in its metrics.
+    pub async fn build_version(&self) -> Result<Version> {
+        let metrics = self.probe("/metrics").await?;
+        let line = metrics.lines().find(|line| line.starts_with("kubernetes_build_info{"));
+        line.and_then(|line| Version::reported(line.split("git_version=\"").nth(1)?.split('"').next()?))
+            .ok_or_else(|| Failure::new("its metrics name no version"))
+    }
+
+    /// Succeeds if this API server is ready for requests, and otherwise names the failing checks.
+    pub async fn readiness(&self) -> Result<()> {
+        self.probe("/readyz").await.map(drop).map_err(|failure| {
+            let failing = failure.message.split("[-]").skip(1);
+            let failing: Vec<_> = failing.filter_map(|check| check.split(' ').next()).collect();
+            match failing.as_slice() {
+                [] => failure.clone(),
+                names => Failure::transient(format!("its checks fail: {}", funicular_core::text::list(names))),
+            }
+        })
+    }
+
+    async fn probe(&self, path: &'static str) -> Result<String> {
+        let mut request = http::Request::new(Vec::new());
+        *request.uri_mut() = http::Uri::from_static(path);
+        within(PROBE_TIMEOUT, format!("get {path}"), self.client.request_text(request)).await
+    }
+}
+
+/// Lists page by page, keeping only what `keep` makes of each object.
+pub(crate) async fn list<K, T>(
+    api: &kube::Api<K>,
+    params: ListParams,
+    mut keep: impl FnMut(K) -> Option<T>,
+) -> Result<Vec<T>>
+where
+    K: kube::Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
+{
+    let (mut params, mut kept) = (params.limit(PAGE), Vec::new());
+    loop {
+        let page = call(format!("list {}", K::plural(&())), api.list(&params)).await?;
+        kept.extend(page.items.into_iter().filter_map(&mut keep));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(kept);
+        }
+    }
+}
+
+/// Bounds a request, and words its failure as "cannot `action`: cause".
+pub(crate) async fn call<T>(action: impl Display, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    within(TIMEOUT, action, request).await
+}
+
+async fn within<T>(
+    limit: Duration,
+    action: impl Display,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T> {
+    let cause = match tokio::time::timeout(limit, request).await {
+        Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(kube::Error::Api(status))) => {
+            let transient = matches!(status.code, 408..=410 | 429 | 500..);
+            return Err(Failure { transient, ..Failure::new(format!("cannot {action}: {}", status.message)) });
+        }
+        Ok(Err(error)) => Failure::cannot(&action, &error).message,
+        Err(_) => format!("cannot {action}: no answer in {}s", limit.as_secs()),
+    };
+    // Through a tunnel, a refused connection looks like one that closed at once.
+    Err(Failure::transient(cause.replace("tls handshake eof", "connection refused")))
+}

@@ -1,0 +1,56 @@
+//! Whether a controller-manager is at work. Without one nobody updates endpoints, so an evicted
+//! pod would go on receiving requests.
+
+use std::time::Duration;
+
+use funicular_core::Result;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use tokio::time::Instant;
+
+use crate::Api;
+use crate::api::call;
+
+/// A leader renews every two seconds.
+const FRESH: Duration = Duration::from_secs(4);
+/// A new leader starts its controllers only after it has won.
+const WARM_UP: SignedDuration = SignedDuration::from_secs(3);
+
+/// A dead leader's Lease looks valid for 15 s, and its timestamps are from another clock. So only
+/// a renewal that happens between two of our looks counts.
+#[derive(Default)]
+pub(crate) struct Pulse {
+    last_look: Option<(Instant, Timestamp)>,
+    renewed_since: Option<Instant>,
+}
+
+impl Pulse {
+    pub async fn beats(&mut self, api: &Api) -> Result<bool> {
+        let asked = Instant::now();
+        let lease = lease(api).await?.unwrap_or_default();
+        let (Some(acquired), Some(renewed)) = (lease.acquire_time, lease.renew_time) else {
+            return Ok(false);
+        };
+        if let Some((then, seen)) = self.last_look.replace((asked, renewed.0))
+            && seen != renewed.0
+        {
+            self.renewed_since = Some(then);
+        }
+        Ok(self.renewed_since.is_some_and(|then| then.elapsed() <= FRESH)
+            && renewed.0.duration_since(acquired.0) >= WARM_UP)
+    }
+}
+
+impl Api {
+    /// The host name of the last controller-manager to lead.
+    pub async fn controller_leader(&self) -> Result<Option<String>> {
+        let holder = lease(self).await?.and_then(|lease| lease.holder_identity);
+        Ok(holder.and_then(|holder| Some(holder.rsplit_once('_')?.0.to_owned())))
+    }
+}
+
+async fn lease(api: &Api) -> Result<Option<LeaseSpec>> {
+    let leases = kube::Api::<Lease>::namespaced(api.client.clone(), "kube-system");
+    let lease = call("read the controller-manager's lease", leases.get_opt("kube-controller-manager"));
+    Ok(lease.await?.and_then(|lease| lease.spec))
+}

@@ -1,0 +1,124 @@
+//! Rollouts of the Deployments and DaemonSets in `kube-system`.
+
+use std::fmt::Write as _;
+
+use funicular_core::{Failure, Image, Result};
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodTemplateSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::ResourceExt;
+use kube::api::{ListParams, LogParams, ObjectMeta};
+use kube::core::Selector;
+
+use crate::Api;
+use crate::api::{call, list};
+
+const NAMESPACE: &str = "kube-system";
+/// One restart can be bad luck.
+const CRASH_LOOP_RESTARTS: i32 = 3;
+
+#[derive(Clone, Debug)]
+pub struct Workload {
+    /// Of its first container.
+    pub image: Option<Image>,
+    /// The tool that says it owns this workload, such as Helm.
+    pub managed_by: Option<String>,
+    /// What the rollout still lacks, if anything.
+    pub unfinished: Option<String>,
+    pub selector: LabelSelector,
+}
+
+/// Pod counts, as a workload's controller reports them.
+struct Counts {
+    observed_generation: Option<i64>,
+    wanted: i32,
+    present: i32,
+    updated: i32,
+    available: i32,
+}
+
+impl Workload {
+    pub async fn deployment(api: &Api, name: &str) -> Result<Option<Self>> {
+        let deployments = kube::Api::<Deployment>::namespaced(api.client.clone(), NAMESPACE);
+        let found = call(format!("read Deployment {name}"), deployments.get_opt(name)).await?;
+        Ok(found.map(|Deployment { metadata, spec, status }| {
+            let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+            let counts = Counts {
+                observed_generation: status.observed_generation,
+                wanted: spec.replicas.unwrap_or(1),
+                present: status.replicas.unwrap_or(0),
+                updated: status.updated_replicas.unwrap_or(0),
+                available: status.available_replicas.unwrap_or(0),
+            };
+            Self::new(&metadata, spec.template, spec.selector, &counts)
+        }))
+    }
+
+    pub async fn daemon_set(api: &Api, name: &str) -> Result<Option<Self>> {
+        let sets = kube::Api::<DaemonSet>::namespaced(api.client.clone(), NAMESPACE);
+        let found = call(format!("read DaemonSet {name}"), sets.get_opt(name)).await?;
+        Ok(found.map(|DaemonSet { metadata, spec, status }| {
+            let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+            let counts = Counts {
+                observed_generation: status.observed_generation,
+                wanted: status.desired_number_scheduled,
+                present: status.current_number_scheduled,
+                updated: status.updated_number_scheduled.unwrap_or(0),
+                available: status.number_available.unwrap_or(0),
+            };
+            Self::new(&metadata, spec.template, spec.selector, &counts)
+        }))
+    }
+
+    fn new(metadata: &ObjectMeta, template: PodTemplateSpec, selector: LabelSelector, counts: &Counts) -> Self {
+        let &Counts { observed_generation, wanted, present, updated, available } = counts;
+        let unfinished = if observed_generation < metadata.generation {
+            Some("its controller has not seen the change".to_owned())
+        } else if updated < wanted || present > updated || available < wanted {
+            Some(format!("{updated} of {wanted} pods updated, {available} available"))
+        } else {
+            None
+        };
+        let label = |name: &str| metadata.labels.as_ref()?.get(name).cloned();
+        let container = template.spec.and_then(|spec| spec.containers.into_iter().next());
+        Self {
+            image: container.and_then(|container| container.image?.parse().ok()),
+            managed_by: label("app.kubernetes.io/managed-by")
+                .or_else(|| label("addonmanager.kubernetes.io/mode").map(|_| "an add-on manager".into())),
+            unfinished,
+            selector,
+        }
+    }
+
+    /// Looks among the pods of the current image for one that is not ready. One that keeps crashing
+    /// is a failure, with its last lines; any other is described.
+    pub async fn laggard(&self, api: &Api) -> Result<Option<String>> {
+        let selector = Selector::try_from(self.selector.clone()).map_err(|e| Failure::cannot("read a selector", &e))?;
+        let pods = kube::Api::<Pod>::namespaced(api.client.clone(), NAMESPACE);
+        let mut unready = list(&pods, ListParams::default().labels_from(&selector), |pod| {
+            let image = pod.spec.as_ref()?.containers.first()?.image.as_deref();
+            let current = image == self.image.as_ref().map(Image::as_str) && pod.metadata.deletion_timestamp.is_none();
+            let name = pod.name_any();
+            let container = pod.status?.container_statuses?.into_iter().find(|container| !container.ready)?;
+            current.then_some((name, container))
+        })
+        .await?;
+        unready.sort_by_key(|(_, container)| container.restart_count);
+        let Some((pod, ContainerStatus { name, restart_count, state, .. })) = unready.pop() else {
+            return Ok(None);
+        };
+        let waiting = state.and_then(|state| state.waiting).unwrap_or_default();
+        let reason = waiting.reason.unwrap_or_else(|| "not ready".into());
+        if restart_count < CRASH_LOOP_RESTARTS || reason != "CrashLoopBackOff" {
+            let mut description = format!("{pod} is {reason}");
+            if let Some(message) = waiting.message {
+                let _ = write!(description, " ({message})");
+            }
+            return Ok(Some(description));
+        }
+        let params = LogParams { container: Some(name), tail_lines: Some(15), ..LogParams::default() };
+        let log = call("read its log", pods.logs(&pod, &params)).await;
+        Err(Failure::new(format!("pod {NAMESPACE}/{pod} keeps crashing"))
+            .detail(&log.unwrap_or_else(|failure| failure.message)))
+    }
+}

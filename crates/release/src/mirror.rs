@@ -1,0 +1,206 @@
+//! Kubernetes binaries, from the official download site or anything laid out like it.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use funicular_core::{Failure, Result, Version, Wanted, text};
+use sha2::{Digest, Sha256};
+use tokio::sync::Mutex;
+
+const OFFICIAL: &str = "https://dl.k8s.io";
+/// A checksum or a version is one line; anything much longer is some other page.
+const SMALL_FILE: usize = 4096;
+
+pub struct Mirror {
+    source: Source,
+    /// Where downloads are kept, each under its digest.
+    cache: PathBuf,
+    artifacts: RefCell<HashMap<String, Artifact>>,
+    /// Files already proved whole. Holding the lock keeps two hosts from fetching one file twice.
+    verified: Mutex<HashMap<String, PathBuf>>,
+}
+
+enum Source {
+    Folder(PathBuf),
+    /// The client is made when first needed, so that a machine with no trust store can do the rest.
+    Site { base: String, client: OnceCell<Result<reqwest::Client>> },
+}
+
+/// One binary for one architecture.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Artifact {
+    /// Within the mirror.
+    path: String,
+    pub sha256: String,
+}
+
+impl Mirror {
+    /// `location` is a folder or an HTTP(S) URL; without one, the official site is used.
+    pub fn new(location: Option<&str>, cache: PathBuf) -> Result<Self> {
+        let location = location.unwrap_or(OFFICIAL);
+        let source = if location.starts_with("http://") || location.starts_with("https://") {
+            Source::Site { base: location.trim_end_matches('/').to_owned(), client: OnceCell::new() }
+        } else {
+            let folder = Path::new(location.strip_prefix("file://").unwrap_or(location));
+            if !folder.join("release").is_dir() {
+                return Err(Failure::new(format!("{location} has no folder named release")).remedy(
+                    "Give --binaries a URL, or a folder that holds release/vX.Y.Z/bin/linux/ARCH/.",
+                ));
+            }
+            Source::Folder(folder.to_owned())
+        };
+        Ok(Self { source, cache, artifacts: RefCell::default(), verified: Mutex::default() })
+    }
+
+    pub async fn resolve(&self, wanted: Wanted) -> Result<Version> {
+        let minor = match wanted {
+            Wanted::Exactly(version) => return Ok(version),
+            Wanted::NewestOf(minor) => minor,
+        };
+        let path = format!("release/stable-{minor}.txt");
+        let named = self.read_small(&path).await?.and_then(|text| text.parse::<Version>().ok());
+        named.filter(|version| version.minor == minor).ok_or_else(|| {
+            Failure::new(format!("unknown version {minor}: {} names no release of it", self.show(&path)))
+                .remedy(format!("Check the version, or name the patch, as in --to {minor}.0."))
+        })
+    }
+
+    /// Looks up a binary's checksum, without fetching the binary.
+    pub async fn artifact(&self, version: Version, arch: &str, name: &str) -> Result<Artifact> {
+        let path = format!("release/v{version}/bin/linux/{arch}/{name}");
+        if let Some(known) = self.artifacts.borrow().get(&path) {
+            return Ok(known.clone());
+        }
+        let listed = format!("{path}.sha256");
+        let checksum = self.read_small(&listed).await?.ok_or_else(|| {
+            Failure::new(format!("unknown version {version} for {arch}: there is no {}", self.show(&listed)))
+                .remedy("Check the version, or add that file and its binary to the mirror.")
+        })?;
+        let sha256 = checksum.trim_start_matches('\u{feff}').split_whitespace().next().unwrap_or_default();
+        if sha256.len() != 64 || !sha256.chars().all(|c| c.is_ascii_hexdigit()) {
+            return Err(Failure::new(format!("{} is not a SHA-256 checksum", self.show(&listed)))
+                .remedy("Copy it again from the official download site."));
+        }
+        let artifact = Artifact { path: path.clone(), sha256: sha256.to_ascii_lowercase() };
+        self.artifacts.borrow_mut().insert(path, artifact.clone());
+        Ok(artifact)
+    }
+
+    /// A local file with the artifact's content, proved against its checksum.
+    pub async fn fetch(&self, artifact: &Artifact) -> Result<PathBuf> {
+        let mut verified = self.verified.lock().await;
+        if let Some(file) = verified.get(&artifact.sha256) {
+            return Ok(file.clone());
+        }
+        let file = match &self.source {
+            Source::Folder(folder) => {
+                let file = folder.join(&artifact.path);
+                self.compare(artifact, &digest_of(&file).await?)?;
+                file
+            }
+            Source::Site { .. } => {
+                let file = self.cache.join(&artifact.sha256);
+                if digest_of(&file).await.ok().as_ref() != Some(&artifact.sha256) {
+                    self.download(artifact, &file).await?;
+                }
+                file
+            }
+        };
+        verified.insert(artifact.sha256.clone(), file.clone());
+        Ok(file)
+    }
+
+    async fn download(&self, artifact: &Artifact, file: &Path) -> Result<()> {
+        let unwritable = |error: io::Error| {
+            Failure::cannot(format!("save a download in {}", self.cache.display()), &error)
+                .remedy("Make room there, or pass another --state-dir.")
+        };
+        let path = &artifact.path;
+        let mut response = self.get(path).await?.ok_or_else(|| {
+            Failure::new(format!("there is no {}", self.show(path))).remedy("Add it to the mirror.")
+        })?;
+        std::fs::create_dir_all(&self.cache).map_err(unwritable)?;
+        let mut partial = tempfile::NamedTempFile::new_in(&self.cache).map_err(unwritable)?;
+        while let Some(chunk) = response.chunk().await.map_err(|e| self.unreachable(path, e))? {
+            partial.write_all(&chunk).map_err(unwritable)?;
+        }
+        self.compare(artifact, &digest_of(partial.path()).await?)?;
+        partial.persist(file).map(drop).map_err(|error| unwritable(error.error))
+    }
+
+    fn compare(&self, artifact: &Artifact, actual: &str) -> Result<()> {
+        if actual == artifact.sha256 {
+            return Ok(());
+        }
+        Err(Failure::new(format!("wrong checksum for {}", self.show(&artifact.path)))
+            .detail(&format!("expected {}\nfound    {actual}", artifact.sha256))
+            .remedy("Do not use this file. Copy it and its .sha256 again from the official site."))
+    }
+
+    /// `None` if the mirror has no such file.
+    async fn read_small(&self, path: &str) -> Result<Option<String>> {
+        let mut bytes = Vec::new();
+        if let Source::Folder(folder) = &self.source {
+            match std::fs::read(folder.join(path)) {
+                Ok(content) => bytes = content,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+                Err(error) => return Err(Failure::cannot(format!("read {}", self.show(path)), &error)),
+            }
+        } else {
+            let Some(mut response) = self.get(path).await? else { return Ok(None) };
+            while bytes.len() < SMALL_FILE
+                && let Some(chunk) = response.chunk().await.map_err(|e| self.unreachable(path, e))?
+            {
+                bytes.extend(chunk);
+            }
+        }
+        Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    async fn get(&self, path: &str) -> Result<Option<reqwest::Response>> {
+        let Source::Site { base, client } = &self.source else { return Ok(None) };
+        let client = client.get_or_init(http_client).clone()?;
+        match client.get(format!("{base}/{path}")).send().await {
+            Ok(response) if response.status() == reqwest::StatusCode::NOT_FOUND => Ok(None),
+            answer => answer
+                .and_then(reqwest::Response::error_for_status)
+                .map(Some)
+                .map_err(|error| self.unreachable(path, error)),
+        }
+    }
+
+    fn unreachable(&self, path: &str, error: reqwest::Error) -> Failure {
+        Failure::cannot(format!("download {}", self.show(path)), &error.without_url())
+            .remedy("Check the network and HTTPS_PROXY, or pass a mirror as --binaries DIR|URL.")
+            .into_transient()
+    }
+
+    fn show(&self, path: &str) -> String {
+        match &self.source {
+            Source::Folder(folder) => folder.join(path).display().to_string(),
+            Source::Site { base, .. } => format!("{base}/{path}"),
+        }
+    }
+}
+
+fn http_client() -> Result<reqwest::Client> {
+    // This fails only if a provider is installed already, which serves as well.
+    #[expect(deprecated, reason = "kube uses ring too, and one provider is enough")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_mins(1));
+    client.build().map_err(|error| Failure::cannot("set up an HTTP client", &error))
+}
+
+async fn digest_of(path: &Path) -> Result<String> {
+    let file = path.to_owned();
+    let digest = tokio::task::spawn_blocking(move || {
+        let mut digest = Sha256::new();
+        io::copy(&mut io::BufReader::with_capacity(1 << 20, std::fs::File::open(file)?), &mut digest)?;
+        Ok(text::hex(&digest.finalize()))
+    });
+    let digest = digest.await.map_err(io::Error::other).flatten();
+    digest.map_err(|error| Failure::cannot(format!("read {}", path.display()), &error))
+}

@@ -1,0 +1,187 @@
+//! Running scripts on a host and sending it files.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use funicular_core::text::{self, shell_word};
+use funicular_core::{Failure, Result};
+use openssh::{ForwardType, Socket, Stdio};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::{Mutex, Semaphore};
+
+use crate::master::Master;
+use crate::script::MARK;
+use crate::{Destination, Script, Tunnel};
+
+/// sshd allows ten sessions on a connection by default, and the master holds one.
+const SESSIONS: usize = 8;
+/// A host cannot make us hold more than this of one command's output.
+const OUTPUT_LIMIT: u64 = 32 << 20;
+
+/// A host, connected when first needed. Clones share the connection.
+#[derive(Clone)]
+pub struct Host(Arc<Shared>);
+
+struct Shared {
+    destination: Destination,
+    connection: Mutex<Option<Connection>>,
+    sessions: Semaphore,
+}
+
+struct Connection {
+    master: Arc<Master>,
+    /// The local socket that leads to each address and port.
+    forwards: HashMap<(String, u16), PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl Output {
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.stdout).into_owned()
+    }
+}
+
+impl Host {
+    pub fn new(destination: Destination) -> Self {
+        let sessions = Semaphore::new(SESSIONS);
+        Self(Arc::new(Shared { destination, connection: Mutex::new(None), sessions }))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.destination.name
+    }
+
+    pub fn address(&self) -> &str {
+        &self.0.destination.address
+    }
+
+    /// Runs `script` as root. If it fails, its standard error is the failure's evidence.
+    pub async fn run(&self, script: &Script) -> Result<Output> {
+        let text = script.text();
+        let mut output =
+            self.execute(&script.purpose, "sh -s", text.as_bytes(), script.timeout).await?;
+        let start = output.stdout.windows(MARK.len()).position(|bytes| bytes == MARK.as_bytes());
+        let start = start.ok_or_else(|| {
+            Failure::new(format!("{}: its login shell did not run our script", self.name()))
+                .remedy("Log in as a user with an ordinary shell and no forced command.")
+        })?;
+        output.stdout.drain(..start + MARK.len());
+        Ok(output)
+    }
+
+    /// Copies a local file to `target`, readable by root alone, at low priority.
+    pub async fn upload(&self, source: &Path, target: &str, timeout: Duration) -> Result<()> {
+        let file = tokio::fs::File::open(source).await;
+        let file = file.map_err(|e| Failure::cannot(format!("read {}", source.display()), &e))?;
+        let command = format!("nice sh -c 'umask 077; cat >\"$0\"' {}", shell_word(target));
+        let file = tokio::io::BufReader::with_capacity(1 << 20, file);
+        self.execute(&format!("write {target}"), &command, file, timeout).await.map(drop)
+    }
+
+    /// Connections to `address` and `port` as the host itself sees them.
+    pub fn tunnel(&self, address: &str, port: u16) -> Tunnel {
+        Tunnel { host: self.clone(), address: address.to_owned(), port }
+    }
+
+    pub(crate) async fn forward(&self, address: &str, port: u16) -> Result<PathBuf> {
+        let mut connection = self.0.connection.lock().await;
+        let Connection { master, forwards } = self.connected(&mut connection).await?;
+        let key = (address.to_owned(), port);
+        if let Some(socket) = forwards.get(&key) {
+            return Ok(socket.clone());
+        }
+        let socket = master.folder.path().join(forwards.len().to_string());
+        let request = master.session.request_port_forward(
+            ForwardType::Local,
+            socket.as_path(),
+            Socket::new(address, port),
+        );
+        request.await.map_err(|error| self.lost(&error))?;
+        forwards.insert(key, socket.clone());
+        Ok(socket)
+    }
+
+    async fn connected<'a>(&self, slot: &'a mut Option<Connection>) -> Result<&'a mut Connection> {
+        let connection = match slot.take().filter(|connection| connection.master.is_alive()) {
+            Some(connection) => connection,
+            None => Connection {
+                master: Arc::new(Master::start(&self.0.destination).await?),
+                forwards: HashMap::new(),
+            },
+        };
+        Ok(slot.insert(connection))
+    }
+
+    async fn execute(
+        &self,
+        purpose: &str,
+        command: &str,
+        input: impl tokio::io::AsyncBufRead + Unpin,
+        timeout: Duration,
+    ) -> Result<Output> {
+        let _session = self.0.sessions.acquire().await;
+        let master = self.connected(&mut *self.0.connection.lock().await).await?.master.clone();
+        let sudo = if master.is_root { "" } else { "sudo -n " };
+        let command = format!("{sudo}{command}");
+        let cannot = format!("{}: cannot {purpose}", self.name());
+
+        let finished = tokio::time::timeout(timeout, converse(&master, &command, input)).await;
+        let finished = finished.map_err(|_| {
+            Failure::transient(format!("{cannot}: no result after {}", text::duration(timeout)))
+        })?;
+        let (succeeded, output) = finished.map_err(|error| self.lost(&error))?;
+        if succeeded {
+            return Ok(output);
+        }
+        let failure = Failure::new(cannot).detail(&output.stderr);
+        let sudo_refused = !master.is_root
+            && output.stdout.is_empty()
+            && ["sudo:", "sudoers"].iter().any(|word| output.stderr.contains(word));
+        Err(if sudo_refused {
+            failure.remedy("Log in as root, or as a user who may use sudo without a password.")
+        } else {
+            failure
+        })
+    }
+
+    fn lost(&self, error: &openssh::Error) -> Failure {
+        Failure::cannot(format!("keep the SSH connection to {}", self.name()), error)
+            .into_transient()
+    }
+}
+
+async fn converse(
+    master: &Master,
+    command: &str,
+    mut input: impl tokio::io::AsyncBufRead + Unpin,
+) -> Result<(bool, Output), openssh::Error> {
+    // The library mistakes status 127 for a failure of its own and would lose the output.
+    let mut command = master.session.raw_command(format!("{command} || exit 1"));
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().await?;
+    let (stdin, stdout, stderr) = (child.stdin().take(), child.stdout().take(), child.stderr().take());
+    let send = async {
+        if let Some(mut stdin) = stdin {
+            // A command that stops reading has failed, and its own complaint says more.
+            let _ = tokio::io::copy_buf(&mut input, &mut stdin).await;
+        }
+    };
+    let ((), stdout, stderr) = tokio::join!(send, read(stdout), read(stderr));
+    let (stdout, stderr) = (stdout?, String::from_utf8_lossy(&stderr?).into_owned());
+    Ok((child.wait().await?.success(), Output { stdout, stderr }))
+}
+
+async fn read(stream: Option<impl AsyncRead + Unpin>) -> Result<Vec<u8>, openssh::Error> {
+    let mut bytes = Vec::new();
+    if let Some(stream) = stream {
+        stream.take(OUTPUT_LIMIT).read_to_end(&mut bytes).await.map_err(openssh::Error::ChildIo)?;
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,14 @@
+//! Scripts, files and tunnels on a host, as root, over one multiplexed connection.
+//!
+//! The connection is made by the system's `ssh`, so the user's configuration, agent and jump hosts
+//! apply. A connection that is lost is made again by the next call.
+
+mod host;
+mod master;
+mod script;
+mod tunnel;
+
+pub use host::{Host, Output};
+pub use master::Destination;
+pub use script::Script;
+pub use tunnel::Tunnel;
