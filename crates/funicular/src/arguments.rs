@@ -1,0 +1,129 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use funicular_core::{Scope, Tag, Wanted};
+
+const AFTER_HELP: &str = "\
+Exit status:
+  0  ready, or done
+  1  a run stopped part-way; the same command resumes it
+  2  bad usage, unreadable input or no connection
+  3  blocked; nothing was changed
+  4  no blocker was found, but required evidence is missing
+
+Example:
+  funicular upgrade -i inventory.ini --to 1.34.3";
+
+/// Upgrades Kubernetes clusters, and says first what would break.
+#[derive(Parser)]
+#[command(name = "funicular", version, after_help = AFTER_HELP, max_term_width = 100)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Say what would stop or endanger an upgrade
+    Check(Asked),
+    /// Print the steps of an upgrade and the disruption to expect
+    #[command(mut_arg("to", |to| to.required(true)))]
+    Plan(Asked),
+    /// Check, plan, ask, and run; the same command resumes an interrupted run
+    #[command(mut_arg("to", |to| to.required(true)))]
+    Upgrade {
+        #[command(flatten)]
+        asked: Asked,
+        /// Do not ask before acting
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Show what runs where, how far an upgrade is, and what it waits for
+    Status {
+        /// Keep looking until interrupted
+        #[arg(short, long)]
+        watch: bool,
+    },
+    /// Show how the inventory was understood, without connecting to anything
+    Inventory,
+    /// Explain a finding, or list them all
+    Explain {
+        /// A finding's id, such as etcd-unhealthy
+        id: Option<String>,
+    },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// An Ansible inventory (INI, YAML or a folder) of the cluster's hosts; may be repeated
+    #[arg(short, long, global = true, value_name = "PATH")]
+    pub inventory: Vec<PathBuf>,
+    /// Passed to `ssh -F`
+    #[arg(long, global = true, value_name = "FILE")]
+    pub ssh_config: Option<PathBuf>,
+    /// Read only the API; or, with -i, make sure that the hosts are this cluster
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// Settings [default: funicular.yaml, if there is one]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Where the journal, backups and downloads go [default: ~/.local/state/funicular]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
+    /// A mirror of the Kubernetes download site
+    #[arg(long, global = true, value_name = "DIR|URL")]
+    pub binaries: Option<String>,
+    /// The form of standard output
+    #[arg(short, long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
+    pub output: Format,
+}
+
+/// The upgrade that a command is about.
+#[derive(Args)]
+pub struct Asked {
+    /// The Kubernetes version: 1.34.3, v1.34.3, or 1.34 for its newest patch
+    #[arg(long, value_name = "VERSION")]
+    pub to: Option<Wanted>,
+    /// Upgrade one part and leave the other
+    #[arg(long, value_enum, value_name = "PART", requires = "to")]
+    pub only: Option<Part>,
+    /// etcd's image tag [default: the cluster's pin, else the target kubeadm's choice]
+    #[arg(long, value_name = "TAG", requires = "to")]
+    pub etcd_version: Option<Tag>,
+    /// Waive the findings with this id; may be repeated
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub accept: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Part {
+    /// Everything on the control-plane hosts, their kubelets included
+    ControlPlane,
+    /// The workers and the add-ons; no API server restarts
+    Nodes,
+}
+
+impl Asked {
+    pub fn scope(&self) -> Scope {
+        match self.only {
+            None => Scope::Everything,
+            Some(Part::ControlPlane) => Scope::ControlPlane,
+            Some(Part::Nodes) => Scope::Nodes,
+        }
+    }
+}

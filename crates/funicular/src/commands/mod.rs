@@ -1,0 +1,41 @@
+//! One module for each command, or pair of like commands.
+
+mod assess;
+mod describe;
+mod status;
+mod upgrade;
+
+use funicular_core::{Failure, Result};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub use assess::{check, plan};
+pub use describe::{explain, inventory, rule};
+pub use status::status;
+pub use upgrade::upgrade;
+
+/// Ctrl-C, and the polite request of a service manager or a pipeline.
+struct Interruptions([Signal; 2]);
+
+impl Interruptions {
+    fn listen() -> Result<Self> {
+        let listen = |kind| signal(kind).map_err(|error| Failure::cannot("listen for signals", &error));
+        Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
+    }
+
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+/// Runs work that changes nothing. Dropping it, rather than dying, closes its connections tidily.
+async fn until_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+    let mut interruptions = Interruptions::listen()?;
+    tokio::select! {
+        result = work => result.map(Some),
+        () = interruptions.next() => Ok(None),
+    }
+}

@@ -1,0 +1,133 @@
+//! `status`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use funicular_cluster::{Api, Node, Objects};
+use funicular_core::{Happening, Result, Status, Version};
+use funicular_engine::{Journal, Platform, Run};
+use funicular_kubeadm::Kubeadm;
+use serde::Serialize;
+use serde_json::json;
+
+use super::until_interrupted;
+use crate::Exit;
+use crate::arguments::Format;
+use crate::setup::Setup;
+use crate::show::{self, Page};
+
+const WATCH_EVERY: Duration = Duration::from_secs(3);
+
+/// An unfinished run, as this machine's journal has it.
+#[derive(Serialize)]
+struct RunStatus {
+    id: String,
+    /// `running`, `stopped` by a failure or a request, or `interrupted` without a word.
+    state: &'static str,
+    #[serde(skip)]
+    target: Option<Version>,
+    steps_finished: usize,
+    steps_total: usize,
+    /// The last word from each step that has not ended, by its subject.
+    waiting: BTreeMap<String, String>,
+    failure: Option<funicular_core::Failure>,
+}
+
+enum Source {
+    Hosts(Box<Kubeadm>),
+    Api(Api),
+}
+
+pub async fn status(setup: &Setup, watch: bool) -> Result<Exit> {
+    let source = if setup.has_inventory() { Source::Hosts(Box::new(setup.kubeadm().await?)) } else { Source::Api(setup.api().await?) };
+    let look = async {
+        print(setup.format(), watch, &read(setup, &source).await?);
+        if watch {
+            loop {
+                tokio::time::sleep(WATCH_EVERY).await;
+                // The API of a single control plane comes and goes during an upgrade.
+                match read(setup, &source).await {
+                    Ok(seen) => print(setup.format(), watch, &seen),
+                    Err(failure) => show::warning(&failure.message),
+                }
+            }
+        }
+        Ok(())
+    };
+    until_interrupted(look).await.map(|_| Exit::Success)
+}
+
+async fn read(setup: &Setup, source: &Source) -> Result<(Status, Option<RunStatus>)> {
+    match source {
+        Source::Hosts(cluster) => {
+            let snapshot = cluster.glance().await?;
+            let run = unfinished_run(setup, &Kubeadm::identity(&snapshot).id).await;
+            Ok((snapshot.status(run.as_ref().and_then(|run| run.target)), run))
+        }
+        Source::Api(api) => {
+            let objects = Objects::read(api).await?;
+            let run = unfinished_run(setup, &objects.cluster_id).await;
+            let hosts = objects.nodes.iter().map(Node::status).collect();
+            Ok((Status::of(&[api.version().await?], hosts, run.as_ref().and_then(|run| run.target)), run))
+        }
+    }
+}
+
+/// The cluster can be shown without the journal, so a broken one is only warned of.
+async fn unfinished_run(setup: &Setup, cluster: &str) -> Option<RunStatus> {
+    let read = async {
+        let Some(journal) = setup.existing_journal()? else { return Ok(None) };
+        let Some(run) = journal.latest(cluster).await?.filter(Run::is_unfinished) else { return Ok(None) };
+        Result::<_>::Ok(Some(RunStatus::of(&run, journal.hold(cluster).await?.is_none())))
+    };
+    read.await.inspect_err(|failure| show::warning(&failure.message)).ok().flatten()
+}
+
+impl RunStatus {
+    fn of(run: &Run, is_held: bool) -> Self {
+        let state = match run.outcome() {
+            _ if is_held => "running",
+            Some(_) => "stopped",
+            None => "interrupted",
+        };
+        let (id, target, waiting) = (run.id.clone(), run.target(), BTreeMap::new());
+        let mut status = Self { id, state, target, steps_finished: 0, steps_total: 0, waiting, failure: None };
+        for event in run.last_attempt() {
+            let subject = event.subject.clone().unwrap_or_default();
+            match &event.what {
+                Happening::RunStarted { steps, .. } | Happening::PlanGrew { steps } => status.steps_total += steps.len(),
+                Happening::StepFinished { .. } | Happening::StepFailed { .. } => {
+                    status.steps_finished += usize::from(matches!(event.what, Happening::StepFinished { .. }));
+                    status.waiting.remove(&subject);
+                }
+                Happening::RunEnded { failure, .. } => status.failure.clone_from(failure),
+                what if event.step.is_some() => status.waiting.extend(show::activity(what).map(|activity| (subject, activity))),
+                _ => {}
+            }
+        }
+        status
+    }
+}
+
+fn print(format: Format, watch: bool, (status, run): &(Status, Option<RunStatus>)) {
+    if format == Format::Json {
+        let Status { version, target, pools, hosts } = status;
+        let document = json!({ "version": version, "target": target, "pools": pools, "hosts": hosts, "run": run });
+        return if watch { show::json_line(&show::versioned(document)) } else { show::json(document) };
+    }
+    let mut page = Page::stdout().status(status);
+    if let Some(RunStatus { id, state, steps_finished, steps_total, waiting, failure, .. }) = run {
+        page = page.gap().line("", &format!("Run {id} is {state}, with {steps_finished} of {steps_total} steps finished."));
+        for (subject, activity) in waiting {
+            page = page.line(&format!("  {subject}: "), activity);
+        }
+        page = failure.iter().fold(page, Page::failure);
+        if *state != "running" {
+            page = page.line("", "Repeat its `funicular upgrade` command to resume it.");
+        }
+    }
+    if watch {
+        show::clear_screen();
+    }
+    page.print();
+}

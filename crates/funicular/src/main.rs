@@ -1,0 +1,72 @@
+//! funicular upgrades Kubernetes clusters. This crate is its command line.
+
+mod arguments;
+mod commands;
+mod config;
+mod setup;
+mod show;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use funicular_core::{Failure, Outcome, Verdict};
+
+use crate::arguments::{Arguments, Command};
+
+/// The exit statuses that scripts depend on.
+#[derive(Clone, Copy)]
+enum Exit {
+    Success = 0,
+    Stopped = 1,
+    Unusable = 2,
+    Blocked = 3,
+    Unknown = 4,
+}
+
+impl From<Verdict> for Exit {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Ready => Self::Success,
+            Verdict::Blocked => Self::Blocked,
+            Verdict::Unknown => Self::Unknown,
+        }
+    }
+}
+
+impl From<Outcome> for Exit {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Done => Self::Success,
+            Outcome::Stopped => Self::Stopped,
+            Outcome::Unreadable => Self::Unusable,
+            Outcome::Blocked => Self::Blocked,
+            Outcome::Unknown => Self::Unknown,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let Arguments { common, command } = Arguments::parse();
+    let format = common.output;
+    let run = async {
+        let setup = || setup::Setup::new(common);
+        match command {
+            Command::Check(asked) => commands::check(&setup()?, &asked).await,
+            Command::Plan(asked) => commands::plan(&setup()?, &asked).await,
+            Command::Upgrade { asked, yes } => commands::upgrade(&setup()?, &asked, yes).await,
+            Command::Status { watch } => commands::status(&setup()?, watch).await,
+            Command::Inventory => commands::inventory(&setup()?, format),
+            Command::Explain { id } => commands::explain(id.as_deref(), format),
+        }
+    };
+    let exit = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(|error| Failure::cannot("start", &error))
+        .and_then(|runtime| runtime.block_on(run));
+    let exit = exit.unwrap_or_else(|failure| {
+        show::error(&failure, format);
+        Exit::Unusable
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,30 @@
+//! Fencing: once a run has claimed the hosts, they refuse every earlier run.
+
+use funicular_core::Result;
+use funicular_ssh::{Host, Script};
+
+use crate::observe::all_of;
+use crate::snapshot::Snapshot;
+use crate::{HOSTS_AT_ONCE, each, scripts};
+
+#[derive(Clone, Default)]
+pub struct Claim {
+    /// One more than any host had seen, so that no clock is involved.
+    fence: u64,
+    pub holder: String,
+}
+
+impl Claim {
+    pub async fn make(hosts: &[Host], snapshot: &Snapshot, holder: &str) -> Result<Self> {
+        let highest = snapshot.hosts.iter().map(|host| host.fence).max().unwrap_or(0);
+        let claim = Self { fence: highest.saturating_add(1), holder: holder.to_owned() };
+        let script = claim.fenced(Script::new("claim it for this run", &[scripts::COMMON, scripts::FENCE]));
+        all_of(each(HOSTS_AT_ONCE, hosts, async |host| host.run(&script).await).await)?;
+        Ok(claim)
+    }
+
+    /// Gives `fence.sh` its inputs.
+    pub fn fenced(&self, script: Script) -> Script {
+        script.set("FENCE", self.fence).set("HOLDER", &self.holder)
+    }
+}

@@ -1,0 +1,93 @@
+//! Images on a host, through the runtime interface that its kubelet uses.
+//!
+//! Asking the runtime itself means that its mirrors and credentials apply, whichever runtime it is.
+//! The calls are made by curl on the host: the socket is root's alone, and crictl is often absent.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use base64::Engine as _;
+use funicular_core::{Failure, Image, Result};
+use funicular_ssh::{Host, Script};
+use prost::Message;
+
+use crate::scripts;
+
+/// A flag byte and a length come before each gRPC message.
+const FRAME_HEADER: usize = 5;
+
+#[derive(Message)]
+struct Nothing {}
+
+#[derive(Message)]
+struct ImageList {
+    #[prost(message, repeated, tag = "1")]
+    images: Vec<ListedImage>,
+}
+
+#[derive(Message)]
+struct ListedImage {
+    #[prost(string, repeated, tag = "2")]
+    tags: Vec<String>,
+    #[prost(string, repeated, tag = "3")]
+    digests: Vec<String>,
+}
+
+#[derive(Message)]
+struct Pull {
+    #[prost(message, optional, tag = "1")]
+    spec: Option<ImageSpec>,
+}
+
+#[derive(Message)]
+struct ImageSpec {
+    #[prost(string, tag = "1")]
+    image: String,
+}
+
+pub struct Runtime<'a> {
+    pub host: &'a Host,
+    pub endpoint: &'a str,
+}
+
+impl Runtime<'_> {
+    pub async fn images(&self) -> Result<BTreeSet<String>> {
+        let list: ImageList = self.call("list its images", "ListImages", &Nothing {}, Duration::from_secs(30)).await?;
+        Ok(list.images.into_iter().flat_map(|image| image.tags.into_iter().chain(image.digests)).collect())
+    }
+
+    pub async fn pull(&self, image: &Image, limit: Duration) -> Result<()> {
+        let pull = Pull { spec: Some(ImageSpec { image: image.to_string() }) };
+        self.call(&format!("pull {image}"), "PullImage", &pull, limit).await.map(|Nothing {}| ())
+    }
+
+    /// The bytes of unfinished downloads. The interface reports no progress, but containerd's
+    /// folder shows it; with another runtime this stays at zero.
+    pub async fn downloaded(&self) -> Result<u64> {
+        let measure = "du -sb /var/lib/containerd/io.containerd.content.v1.content/ingest 2>/dev/null || true";
+        let output = self.host.run(&Script::new("measure its downloads", &[measure])).await?.text();
+        Ok(output.split_whitespace().next().and_then(|bytes| bytes.parse().ok()).unwrap_or(0))
+    }
+
+    async fn call<Reply: Message + Default>(&self, purpose: &str, method: &str, request: &impl Message, limit: Duration) -> Result<Reply> {
+        let body = request.encode_to_vec();
+        let length = u32::try_from(body.len()).unwrap_or(u32::MAX);
+        let framed = [&[0][..], &length.to_be_bytes(), &body].concat();
+        let script = Script::new(purpose, &[scripts::CRI])
+            .set("SOCKET", self.endpoint.trim_start_matches("unix://"))
+            .set("METHOD", method)
+            .set("REQUEST", base64::engine::general_purpose::STANDARD.encode(framed))
+            .set("SECONDS_ALLOWED", limit.as_secs())
+            .timeout(limit + Duration::from_secs(10));
+        let output = self.host.run(&script).await?;
+
+        let header = |name| output.stderr.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let cannot = |cause: &str| Failure::new(format!("{}: cannot {purpose}: {cause}", self.host.name()));
+        match header("grpc-status:") {
+            Some("0") => Reply::decode(output.stdout.get(FRAME_HEADER..).unwrap_or_default()).map_err(|error| cannot(&error.to_string())),
+            // 5 is "not found". Anything else may be a passing fault of the network or registry.
+            Some(code) => Err(Failure { transient: code != "5", ..cannot(header("grpc-message:").unwrap_or(code)) }),
+            None => Err(cannot(output.stderr.trim())),
+        }
+    }
+}

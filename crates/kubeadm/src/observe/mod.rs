@@ -1,0 +1,173 @@
+//! Reading a cluster, and staging a goal on it. Only funicular's own folder on a host is written to.
+
+mod binaries;
+mod facts;
+mod render;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use funicular_cluster::system::{Settings, api_server_addresses};
+use funicular_cluster::workload::Workload;
+use funicular_cluster::{Api, Objects};
+use funicular_core::{Failure, Goal, Image, Result};
+use funicular_engine::Context;
+use funicular_ssh::Script;
+
+use crate::config::{self, ClusterConfig};
+use crate::links::{Links, PlaneLink};
+use crate::manifest::{Component, parse_yaml};
+use crate::snapshot::{Addon, Host, Snapshot};
+use crate::work::Work;
+use crate::{HOSTS_AT_ONCE, Kubeadm, each, scripts};
+
+/// The ConfigMap that holds the owner's Corefile while kubeadm upgrades CoreDNS.
+pub const SAVED_COREFILE: &str = "funicular-corefile";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unreachable {
+    Fails,
+    Tolerated,
+}
+
+pub async fn cluster(platform: &Kubeadm, policy: Unreachable) -> Result<Snapshot> {
+    let visit = async |ssh: &funicular_ssh::Host| {
+        let host = facts::gather(ssh).await?;
+        let link = match &host.control_plane {
+            Some(plane) => Some(PlaneLink::open(ssh, plane).await?),
+            None => None,
+        };
+        Ok((host, link))
+    };
+    let (mut hosts, mut planes, mut unreachable) = (Vec::new(), Vec::new(), Vec::new());
+    for (ssh, visited) in platform.hosts.iter().zip(each(HOSTS_AT_ONCE, &platform.hosts, visit).await) {
+        match visited {
+            Ok((host, link)) => {
+                hosts.push(host);
+                planes.extend(link);
+            }
+            Err(failure) => unreachable.push((ssh.name().to_owned(), failure)),
+        }
+    }
+    if policy == Unreachable::Fails || planes.is_empty() {
+        all_of(unreachable.iter().map(|(_, failure)| Err::<(), _>(Failure::clone(failure))))?;
+    }
+    if planes.is_empty() {
+        return Err(Failure::new(format!("no host in the inventory has {}", Component::ApiServer.path()))
+            .remedy("List the control-plane hosts too. Only clusters built by kubeadm can be upgraded."));
+    }
+
+    let links = Rc::new(Links::new(planes));
+    platform.links.replace(links.clone());
+    let api = links.servers.any().await.map_err(|failure| {
+        failure.remedy("Check the API servers, and that sshd on their hosts has AllowTcpForwarding on.")
+    })?;
+    let etcd = links.survey_etcd().await;
+    let ask = async |host: &mut Host| {
+        host.kube_proxy = links.kube_proxy_version(platform.host(&host.name)?).await;
+        if let Some(plane) = &mut host.control_plane {
+            for component in Component::ALL {
+                plane.running.insert(component, links.plane(&host.name)?.running(component, &etcd).await);
+            }
+        }
+        Ok(())
+    };
+    all_of(each(HOSTS_AT_ONCE, &mut hosts, ask).await)?;
+
+    let config = read_config(api).await?.1;
+    let shared = Settings::read(api, "kubelet-config").await?;
+    Ok(Snapshot {
+        objects: Objects::read(api).await?,
+        hosts,
+        unreachable,
+        shared_kubelet_config: shared.and_then(|shared| parse_yaml(shared.data.get("kubelet")?).ok()),
+        registered_api_servers: api_server_addresses(api).await?,
+        controller_leader: api.controller_leader().await?,
+        etcd,
+        addons: addons(api, &config).await?,
+        has_saved_corefile: Settings::read(api, SAVED_COREFILE).await?.is_some(),
+        is_backed_up: platform.has_backed_up.get(),
+        config,
+        target: None,
+    })
+}
+
+/// Stages the goal's binaries, renders with them, and asks the registries for what is needed.
+pub async fn target(platform: &Kubeadm, snapshot: &mut Snapshot, goal: &Goal, cx: &Context) -> Result<()> {
+    binaries::stage(platform, snapshot, goal, cx).await?;
+    snapshot.target = Some(render::target(platform, snapshot, goal).await?);
+
+    let work = Work { snapshot, goal };
+    let render = async |host: &Host| render::host(platform, work, host, cx).await;
+    let rendered = all_of(each(HOSTS_AT_ONCE, &snapshot.hosts, render).await)?;
+    for (host, rendered) in snapshot.hosts.iter_mut().zip(rendered) {
+        if let Some(plane) = &mut host.control_plane {
+            plane.rendered = rendered;
+        }
+    }
+
+    let missing = missing_images(platform, Work { snapshot, goal }).await?;
+    if let Some(target) = &mut snapshot.target {
+        target.missing_images = missing;
+    }
+    Ok(())
+}
+
+pub async fn read_config(api: &Api) -> Result<(Settings, ClusterConfig)> {
+    let settings = Settings::read(api, config::CONFIG_MAP).await?.ok_or_else(|| {
+        Failure::new(format!("the cluster has no ConfigMap {}", config::CONFIG_MAP))
+            .remedy("If kubeadm built it, upload it again with `kubeadm init phase upload-config all --config FILE`.")
+    })?;
+    let config = ClusterConfig::parse(settings.data.get(config::KEY).map_or("", String::as_str))?;
+    Ok((settings, config))
+}
+
+pub async fn workload(api: &Api, addon: Addon) -> Result<Option<Workload>> {
+    match addon {
+        Addon::CoreDns => Workload::deployment(api, addon.name()).await,
+        Addon::KubeProxy => Workload::daemon_set(api, addon.name()).await,
+    }
+}
+
+/// kubeadm takes an add-on without its ConfigMap for one that was removed on purpose.
+async fn addons(api: &Api, config: &ClusterConfig) -> Result<BTreeMap<Addon, Workload>> {
+    let mut addons = BTreeMap::new();
+    for (addon, section) in [(Addon::CoreDns, "dns"), (Addon::KubeProxy, "proxy")] {
+        if !config.disables(section) && Settings::read(api, addon.name()).await?.is_some() {
+            let workload = workload(api, addon).await?;
+            addons.extend(workload.filter(|workload| workload.managed_by.is_none()).map(|workload| (addon, workload)));
+        }
+    }
+    Ok(addons)
+}
+
+/// Only a plain "not found" counts. A registry that wants a login, or that the runtime reaches
+/// through a mirror, is put to the test by the pull itself, which comes before any change.
+async fn missing_images(platform: &Kubeadm, work: Work<'_>) -> Result<BTreeSet<Image>> {
+    let needed = work.images_to_pull();
+    let askers: BTreeMap<&Image, &Host> = needed.iter().flat_map(|(host, images)| images.iter().map(|&image| (image, *host))).collect();
+    let ask = async |(image, host): (&Image, &Host)| {
+        let ((Some(registry), repository), Some(tag)) = (image.location(), image.tag()) else { return Ok(None) };
+        let script = Script::new(format!("ask for {image}"), &[scripts::ASK_REGISTRY])
+            .set("MANIFEST", format!("{registry}/v2/{repository}/manifests/{tag}"));
+        let status = platform.host(&host.name)?.run(&script).await?.text();
+        Ok((status == "404").then(|| image.clone()))
+    };
+    Ok(all_of(each(HOSTS_AT_ONCE, askers, ask).await)?.into_iter().flatten().collect())
+}
+
+/// Every value, or the first failure with the others' messages as its detail.
+pub fn all_of<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let (mut values, mut failures) = (Vec::new(), Vec::<Failure>::new());
+    for result in results {
+        match result {
+            Ok(value) => values.push(value),
+            Err(failure) if !failures.contains(&failure) => failures.push(failure),
+            Err(_) => {}
+        }
+    }
+    let mut failures = failures.into_iter();
+    let Some(first) = failures.next() else { return Ok(values) };
+    let others: Vec<_> = failures.map(|failure| format!("also: {failure}")).collect();
+    Err(first.detail(&others.join("\n")))
+}

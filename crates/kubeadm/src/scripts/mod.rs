@@ -1,0 +1,40 @@
+//! The shell that runs on hosts, and the few paths that it and the Rust side must agree on.
+
+use funicular_core::{Failure, Result, Version};
+use funicular_ssh::{Host, Script};
+
+pub const COMMON: &str = include_str!("common.sh");
+pub const ACCEPT_BINARY: &str = include_str!("accept-binary.sh");
+pub const ASK_REGISTRY: &str = include_str!("ask-registry.sh");
+pub const CRI: &str = include_str!("cri.sh");
+pub const FACTS: &str = include_str!("facts.sh");
+pub const FENCE: &str = include_str!("fence.sh");
+pub const FOLLOW: &str = include_str!("follow.sh");
+pub const LAUNCH: &str = include_str!("launch.sh");
+pub const LAUNCHED: &str = include_str!("launched.sh");
+pub const RENDER: &str = include_str!("render.sh");
+pub const STEP: &str = include_str!("step.sh");
+pub const WORKSPACE: &str = include_str!("workspace.sh");
+const READ: &str = include_str!("read.sh");
+
+/// funicular's own folder on a host. `common.sh` calls it `ROOT`.
+pub const ROOT: &str = "/var/lib/funicular";
+pub const ADMIN_KUBECONFIG: &str = "/etc/kubernetes/admin.conf";
+pub const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
+pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
+
+pub fn staged_path(version: Version, binary: &str) -> String {
+    format!("{ROOT}/staged/{version}/{binary}")
+}
+
+pub async fn read<const N: usize>(host: &Host, paths: [&str; N]) -> Result<[String; N]> {
+    let script = Script::new(format!("read {}", paths.join(", ")), &[READ]).arguments(paths);
+    texts(host, &script).await
+}
+
+/// Runs a script that prints `N` texts, each ended by NUL.
+pub async fn texts<const N: usize>(host: &Host, script: &Script) -> Result<[String; N]> {
+    let output = host.run(script).await?.text();
+    let texts: Vec<String> = output.split_terminator('\0').map(str::to_owned).collect();
+    texts.try_into().map_err(|_| Failure::new(format!("{}: a file there is not text", host.name())))
+}
