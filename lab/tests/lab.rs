@@ -131,8 +131,11 @@ mod long {
     /// How many processes are in the cgroups of the lab that `owner` started under `name`.
     fn processes_of(name: &str, owner: u32) -> Result<usize> {
         let cgroup = format!("/funicular-lab-{name}-{owner}/");
-        let memberships = fs::read_dir("/proc")?
-            .filter_map(|entry| fs::read_to_string(entry.ok()?.path().join("cgroup")).ok());
+        let processes = fs::read_dir("/proc")?.flatten().map(|entry| entry.path());
+        // A dead process lingers, without an executable, until the machine's init collects it.
+        let alive = processes.filter(|process| process.join("exe").read_link().is_ok());
+        let memberships =
+            alive.filter_map(|process| fs::read_to_string(process.join("cgroup")).ok());
         Ok(memberships.filter(|membership| membership.contains(&cgroup)).count())
     }
 
