@@ -44,7 +44,8 @@ impl Credentials {
     /// must not be able to name a command to run or a file to read on this one.
     pub async fn embedded_in(kubeconfig: &str) -> Result<Self> {
         // The parser's errors quote the text, which holds a private key.
-        let unusable = || Failure::new("it does not hold an embedded client certificate and authority");
+        let unusable =
+            || Failure::new("it does not hold an embedded client certificate and authority");
         let mut file = Kubeconfig::from_yaml(kubeconfig).map_err(|_| unusable())?;
         for named in &mut file.auth_infos {
             let given = named.auth_info.take().unwrap_or_default();
@@ -58,7 +59,8 @@ impl Credentials {
             kept.server = Some("https://kubernetes".into());
             kept.certificate_authority_data = given.certificate_authority_data;
         }
-        let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+        let config =
+            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
         let complete = |config: &kube::Config| {
             config.root_cert.is_some() && config.auth_info.client_key_data.is_some()
         };
@@ -84,30 +86,40 @@ impl Api {
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(Duration::from_secs(20))
             .build::<_, Body>(connector);
-        let service = tower::ServiceBuilder::new().layer(config.base_uri_layer()).service(transport);
+        let service =
+            tower::ServiceBuilder::new().layer(config.base_uri_layer()).service(transport);
         Ok(Self { client: kube::Client::new(service, "default") })
     }
 
     /// As kubectl would: `path`, else `$KUBECONFIG`, else `~/.kube/config`.
     pub async fn from_kubeconfig(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
         let remedy = "Pass an inventory with -i, or a working kubeconfig with --kubeconfig.";
-        let unusable = |error: &dyn std::error::Error| Failure::cannot("use the kubeconfig", error).remedy(remedy);
-        let file = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(|error| match error {
-            kube::config::KubeconfigError::ReadConfig(cause, path) => {
-                Failure::cannot(format!("read the kubeconfig {}", path.display()), &cause).remedy(remedy)
-            }
-            // The parser's errors quote the text, which holds credentials.
-            _ => Failure::new("the kubeconfig is missing or malformed").remedy(remedy),
-        })?;
-        let options = KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
-        let mut config = kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|e| unusable(&e))?;
+        let unusable = |error: &dyn std::error::Error| {
+            Failure::cannot("use the kubeconfig", error).remedy(remedy)
+        };
+        let file =
+            path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(
+                |error| match error {
+                    kube::config::KubeconfigError::ReadConfig(cause, path) => {
+                        Failure::cannot(format!("read the kubeconfig {}", path.display()), &cause)
+                            .remedy(remedy)
+                    }
+                    // The parser's errors quote the text, which holds credentials.
+                    _ => Failure::new("the kubeconfig is missing or malformed").remedy(remedy),
+                },
+            )?;
+        let options =
+            KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
+        let mut config =
+            kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|e| unusable(&e))?;
         config.default_retry = false;
         Ok(Self { client: config.try_into().map_err(|e: kube::Error| unusable(&e))? })
     }
 
     /// What this API server says it is.
     pub async fn version(&self) -> Result<Version> {
-        let info = within(PROBE_TIMEOUT, "ask for its version", self.client.apiserver_version()).await?;
+        let info =
+            within(PROBE_TIMEOUT, "ask for its version", self.client.apiserver_version()).await?;
         Version::reported(&info.git_version)
             .ok_or_else(|| Failure::new(format!("it calls its version {:?}", info.git_version)))
     }
@@ -116,8 +128,10 @@ impl Api {
     pub async fn build_version(&self) -> Result<Version> {
         let metrics = self.probe("/metrics").await?;
         let line = metrics.lines().find(|line| line.starts_with("kubernetes_build_info{"));
-        line.and_then(|line| Version::reported(line.split("git_version=\"").nth(1)?.split('"').next()?))
-            .ok_or_else(|| Failure::new("its metrics name no version"))
+        line.and_then(|line| {
+            Version::reported(line.split("git_version=\"").nth(1)?.split('"').next()?)
+        })
+        .ok_or_else(|| Failure::new("its metrics name no version"))
     }
 
     /// Succeeds if this API server is ready for requests, and otherwise names the failing checks.
@@ -127,7 +141,10 @@ impl Api {
             let failing: Vec<_> = failing.filter_map(|check| check.split(' ').next()).collect();
             match failing.as_slice() {
                 [] => failure.clone(),
-                names => Failure::transient(format!("its checks fail: {}", funicular_core::text::list(names))),
+                names => Failure::transient(format!(
+                    "its checks fail: {}",
+                    funicular_core::text::list(names)
+                )),
             }
         })
     }
@@ -160,7 +177,10 @@ where
 }
 
 /// Bounds a request, and words its failure as "cannot `action`: cause".
-pub(crate) async fn call<T>(action: impl Display, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+pub(crate) async fn call<T>(
+    action: impl Display,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T> {
     within(TIMEOUT, action, request).await
 }
 
@@ -173,7 +193,10 @@ async fn within<T>(
         Ok(Ok(answer)) => return Ok(answer),
         Ok(Err(kube::Error::Api(status))) => {
             let transient = matches!(status.code, 408..=410 | 429 | 500..);
-            return Err(Failure { transient, ..Failure::new(format!("cannot {action}: {}", status.message)) });
+            return Err(Failure {
+                transient,
+                ..Failure::new(format!("cannot {action}: {}", status.message))
+            });
         }
         Ok(Err(error)) => Failure::cannot(&action, &error).message,
         Err(_) => format!("cannot {action}: no answer in {}s", limit.as_secs()),

@@ -72,14 +72,21 @@ pub const CHECKS: &[Check<fn(&View) -> Vec<Problem>>] = &[
 ];
 
 pub fn all(view: &View) -> Vec<Finding> {
-    CHECKS.iter().flat_map(|check| (check.look)(view).into_iter().map(|found| check.rule.found(found))).collect()
+    CHECKS
+        .iter()
+        .flat_map(|check| (check.look)(view).into_iter().map(|found| check.rule.found(found)))
+        .collect()
 }
 
 /// All that can be said with no access to the hosts, if every node is to be drained.
 pub fn without_hosts(objects: &Objects) -> Vec<Finding> {
     let drained = objects.nodes.iter().map(|node| node.name.as_str()).collect();
     let mut findings = all(&View { objects, drained });
-    let unseen = Problem::new("cluster", "the hosts were not checked, only the API", "Pass an inventory with -i.");
+    let unseen = Problem::new(
+        "cluster",
+        "the hosts were not checked, only the API",
+        "Pass an inventory with -i.",
+    );
     findings.push(HOSTS_NOT_SEEN.found(unseen));
     findings
 }
@@ -93,7 +100,10 @@ impl View<'_> {
 fn unready_nodes(view: &View) -> Vec<Problem> {
     let problem = |node: &crate::Node| {
         let message = format!("the node is not Ready: {}", node.unready.as_ref()?);
-        let remedy = format!("Mend or remove it; start with `kubectl describe node {}`.", shell_word(&node.name));
+        let remedy = format!(
+            "Mend or remove it; start with `kubectl describe node {}`.",
+            shell_word(&node.name)
+        );
         Some(Problem::new(&node.name, message, remedy))
     };
     view.objects.nodes.iter().filter_map(problem).collect()
@@ -110,13 +120,22 @@ fn spent_budgets(view: &View, hopeless: bool) -> Vec<Problem> {
         let message = format!("the budget {when} pod {} leave {}", pod.name, pod.node);
         Some(Problem::new(&budget.name, message, remedy))
     };
-    view.objects.spent_budgets.iter().filter(|budget| budget.is_hopeless == hopeless).filter_map(problem).collect()
+    view.objects
+        .spent_budgets
+        .iter()
+        .filter(|budget| budget.is_hopeless == hopeless)
+        .filter_map(problem)
+        .collect()
 }
 
 fn pods_without_controller(view: &View) -> Vec<Problem> {
     let problem = |pod: &Pod| {
         let message = format!("draining {} would delete this pod for good", pod.node);
-        Problem::new(&pod.full_name(), message, "Delete it, or run it under a controller such as a Deployment.")
+        Problem::new(
+            &pod.full_name(),
+            message,
+            "Delete it, or run it under a controller such as a Deployment.",
+        )
     };
     view.evicted(&view.objects.pods).filter(|pod| pod.tenure == Tenure::Lost).map(problem).collect()
 }
@@ -127,7 +146,8 @@ fn pods_with_scratch_data(view: &View) -> Vec<Problem> {
         by_namespace.entry(&pod.namespace).or_default().push(&pod.name);
     }
     let problem = |(namespace, pods)| {
-        let message = format!("eviction deletes the emptyDir volumes of {}", text::list::<&str>(pods));
+        let message =
+            format!("eviction deletes the emptyDir volumes of {}", text::list::<&str>(pods));
         Problem::new(namespace, message, "Save anything in them that matters.")
     };
     by_namespace.into_iter().map(problem).collect()

@@ -33,7 +33,13 @@ pub async fn lift(api: &Api, node: &str) -> Result<bool> {
     change(api, node, "uncordon", |cordon| cordon == Cordon::Ours, false).await
 }
 
-async fn change(api: &Api, name: &str, verb: &str, applies: fn(Cordon) -> bool, on: bool) -> Result<bool> {
+async fn change(
+    api: &Api,
+    name: &str,
+    verb: &str,
+    applies: fn(Cordon) -> bool,
+    on: bool,
+) -> Result<bool> {
     let nodes = kube::Api::<Node>::all(api.client.clone());
     let node = call(format!("read node {name}"), nodes.get(name)).await?;
     if !applies(of(&node)) {

@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use funicular_core::Result;
-use k8s_openapi::api::certificates::v1::{CertificateSigningRequest, CertificateSigningRequestSpec};
+use k8s_openapi::api::certificates::v1::{
+    CertificateSigningRequest, CertificateSigningRequestSpec,
+};
 use kube::ResourceExt;
 use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::json;
@@ -34,11 +36,18 @@ pub struct Decision {
 }
 
 /// Approves every valid pending request from one of `machines`, which are keyed by node name.
-pub async fn approve_valid(api: &Api, machines: &BTreeMap<String, Machine>) -> Result<Vec<Decision>> {
+pub async fn approve_valid(
+    api: &Api,
+    machines: &BTreeMap<String, Machine>,
+) -> Result<Vec<Decision>> {
     let requests = kube::Api::<CertificateSigningRequest>::all(api.client.clone());
     let serving = ListParams::default().fields(&format!("spec.signerName={SIGNER}"));
     let undecided = |request: &CertificateSigningRequest| {
-        request.status.as_ref().and_then(|status| status.conditions.as_ref()).is_none_or(Vec::is_empty)
+        request
+            .status
+            .as_ref()
+            .and_then(|status| status.conditions.as_ref())
+            .is_none_or(Vec::is_empty)
     };
     let mut decisions = Vec::new();
     for request in list(&requests, serving, |request| Some(request).filter(undecided)).await? {
@@ -55,7 +64,8 @@ pub async fn approve_valid(api: &Api, machines: &BTreeMap<String, Machine>) -> R
                 }] },
             }));
             let params = PatchParams::default();
-            call(format!("approve {name}"), requests.patch_approval(&name, &params, &approval)).await?;
+            call(format!("approve {name}"), requests.patch_approval(&name, &params, &approval))
+                .await?;
         }
         decisions.push(Decision { request: name, outcome });
     }
@@ -63,8 +73,12 @@ pub async fn approve_valid(api: &Api, machines: &BTreeMap<String, Machine>) -> R
 }
 
 /// The node that `request` is valid for, or why it is not.
-fn judge(request: &CertificateSigningRequestSpec, machines: &BTreeMap<String, Machine>) -> Result<String, String> {
-    let require = |holds: bool, otherwise: &str| if holds { Ok(()) } else { Err(otherwise.to_owned()) };
+fn judge(
+    request: &CertificateSigningRequestSpec,
+    machines: &BTreeMap<String, Machine>,
+) -> Result<String, String> {
+    let require =
+        |holds: bool, otherwise: &str| if holds { Ok(()) } else { Err(otherwise.to_owned()) };
     let set = |list: &Option<Vec<String>>| list.iter().flatten().cloned().collect::<BTreeSet<_>>();
 
     require(request.signer_name == SIGNER, "it is for another signer")?;
@@ -78,14 +92,18 @@ fn judge(request: &CertificateSigningRequestSpec, machines: &BTreeMap<String, Ma
     let machine = machines.get(node).ok_or(format!("node {node} is not in the inventory"))?;
     let mut usages = set(&request.usages);
     usages.remove("key encipherment");
-    require(usages.iter().eq(["digital signature", "server auth"]), "its usages are not a server's")?;
+    require(
+        usages.iter().eq(["digital signature", "server auth"]),
+        "its usages are not a server's",
+    )?;
     require(
         request.expiration_seconds.is_none_or(|seconds| seconds <= LONGEST_LIFE_SECONDS),
         "it asks to last over 367 days",
     )?;
 
     let (_, pem) = parse_x509_pem(&request.request.0).map_err(|_| "it is not PEM")?;
-    let (_, parsed) = X509CertificationRequest::from_der(&pem.contents).map_err(|_| "it is malformed")?;
+    let (_, parsed) =
+        X509CertificationRequest::from_der(&pem.contents).map_err(|_| "it is malformed")?;
     require(parsed.verify_signature().is_ok(), "its signature is wrong")?;
     let subject = &parsed.certification_request_info.subject;
     let values = |found: Vec<&AttributeTypeAndValue>| -> Vec<String> {
@@ -105,7 +123,9 @@ fn judge(request: &CertificateSigningRequestSpec, machines: &BTreeMap<String, Ma
         };
         for extension in &asked.extensions {
             match extension.parsed_extension() {
-                ParsedExtension::SubjectAlternativeName(listed) => names.extend(&listed.general_names),
+                ParsedExtension::SubjectAlternativeName(listed) => {
+                    names.extend(&listed.general_names)
+                }
                 ParsedExtension::BasicConstraints(BasicConstraints { ca: false, .. })
                 | ParsedExtension::KeyUsage(_)
                 | ParsedExtension::ExtendedKeyUsage(_) => {}
@@ -114,7 +134,9 @@ fn judge(request: &CertificateSigningRequestSpec, machines: &BTreeMap<String, Ma
         }
     }
     require(!names.is_empty(), "it names no host")?;
-    names.into_iter().try_for_each(|name| machine.owns(name).map_err(|name| format!("{name} does not belong to {node}")))?;
+    names.into_iter().try_for_each(|name| {
+        machine.owns(name).map_err(|name| format!("{name} does not belong to {node}"))
+    })?;
     Ok(node.to_owned())
 }
 
@@ -122,7 +144,9 @@ impl Machine {
     /// Fails with the name in words.
     fn owns(&self, name: &GeneralName) -> Result<(), String> {
         let address = |bytes: &[u8]| {
-            <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
+            <[u8; 4]>::try_from(bytes)
+                .map(IpAddr::from)
+                .or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
         };
         match name {
             GeneralName::DNSName(name) if self.names.contains(&name.to_ascii_lowercase()) => Ok(()),
@@ -147,7 +171,10 @@ mod tests {
     type Spec = CertificateSigningRequestSpec;
 
     /// Judges a valid request from w1, after the two functions have had their way with it.
-    fn judged(sign: impl FnOnce(&mut CertificateParams), send: impl FnOnce(&mut Spec)) -> Result<String, String> {
+    fn judged(
+        sign: impl FnOnce(&mut CertificateParams),
+        send: impl FnOnce(&mut Spec),
+    ) -> Result<String, String> {
         let mut params = CertificateParams::new(["w1".into(), "10.0.0.21".into()]).unwrap();
         params.distinguished_name = DistinguishedName::new();
         params.distinguished_name.push(DnType::OrganizationName, "system:nodes");
@@ -164,7 +191,13 @@ mod tests {
         };
         send(&mut spec);
         let machine = |name: &str, address: &str| {
-            (name.to_owned(), Machine { names: [name.into()].into(), addresses: [address.parse().unwrap()].into() })
+            (
+                name.to_owned(),
+                Machine {
+                    names: [name.into()].into(),
+                    addresses: [address.parse().unwrap()].into(),
+                },
+            )
         };
         judge(&spec, &[machine("w1", "10.0.0.21"), machine("w2", "10.0.0.22")].into())
     }
@@ -177,14 +210,18 @@ mod tests {
     #[test]
     fn approves_what_kubelets_ask_for() {
         assert_eq!(judged(|_| {}, |_| {}), Ok("w1".into()));
-        let rsa_usages = |spec: &mut Spec| spec.usages.as_mut().unwrap().push("key encipherment".into());
+        let rsa_usages =
+            |spec: &mut Spec| spec.usages.as_mut().unwrap().push("key encipherment".into());
         assert_eq!(judged(|_| {}, rsa_usages), Ok("w1".into()));
     }
 
     #[test]
     fn refuses_names_that_are_not_exactly_the_hosts() {
         for (name, reason) in [
-            (SanType::DnsName("w1.evil.example".try_into().unwrap()), "w1.evil.example does not belong"),
+            (
+                SanType::DnsName("w1.evil.example".try_into().unwrap()),
+                "w1.evil.example does not belong",
+            ),
             (SanType::DnsName("w2".try_into().unwrap()), "w2 does not belong"),
             (SanType::IpAddress("10.0.0.22".parse().unwrap()), "10.0.0.22 does not belong"),
             (SanType::URI("spiffe://w1".try_into().unwrap()), "does not belong"),
@@ -197,13 +234,25 @@ mod tests {
 
     #[test]
     fn refuses_more_power_than_a_kubelet_needs() {
-        let authority = CustomExtension::from_oid_content(&[2, 5, 29, 19], vec![0x30, 3, 1, 1, 0xff]);
-        assert_refused(judged(|params| params.custom_extensions.push(authority), |_| {}), "authority");
-        let masters = |params: &mut CertificateParams| params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        let authority =
+            CustomExtension::from_oid_content(&[2, 5, 29, 19], vec![0x30, 3, 1, 1, 0xff]);
+        assert_refused(
+            judged(|params| params.custom_extensions.push(authority), |_| {}),
+            "authority",
+        );
+        let masters = |params: &mut CertificateParams| {
+            params.distinguished_name.push(DnType::OrganizationName, "system:masters")
+        };
         assert_refused(judged(masters, |_| {}), "subject");
-        assert_refused(judged(|_| {}, |s| s.usages.as_mut().unwrap().push("client auth".into())), "usages");
+        assert_refused(
+            judged(|_| {}, |s| s.usages.as_mut().unwrap().push("client auth".into())),
+            "usages",
+        );
         assert_refused(judged(|_| {}, |s| s.expiration_seconds = Some(i32::MAX)), "367 days");
-        assert_refused(judged(|_| {}, |s| s.signer_name = "kubernetes.io/kube-apiserver-client".into()), "signer");
+        assert_refused(
+            judged(|_| {}, |s| s.signer_name = "kubernetes.io/kube-apiserver-client".into()),
+            "signer",
+        );
     }
 
     #[test]

@@ -35,30 +35,45 @@ impl Drain<'_> {
         let look = async || self.round(servers.any().await?, &mut pulse, &mut refusals).await;
         let drained = cx.stop.or(cx.wait("its pods to leave", look)).await;
         drained.map_err(|failure| match cx.stop.check() {
-            Ok(()) => failure.or_remedy("Make room for those pods elsewhere, or mend what their budget counts."),
+            Ok(()) => failure
+                .or_remedy("Make room for those pods elsewhere, or mend what their budget counts."),
             Err(stopped) => stopped,
         })
     }
 
-    async fn round(&self, api: &Api, pulse: &mut Pulse, refusals: &mut Refusals) -> Result<Seen<()>> {
+    async fn round(
+        &self,
+        api: &Api,
+        pulse: &mut Pulse,
+        refusals: &mut Refusals,
+    ) -> Result<Seen<()>> {
         let here = ListParams::default().fields(&format!("spec.nodeName={}", self.node));
         let pods = kube::Api::<core::Pod>::all(api.client.clone());
         let pods = list(&pods, here, |pod| Pod::if_evictable(&pod)).await?;
         let staying: Vec<&Pod> = pods.iter().filter(|pod| !pod.is_terminating).collect();
         if staying.is_empty() {
             let names = text::list(pods.iter().map(Pod::full_name));
-            return Ok(Seen::unless((!pods.is_empty()).then(|| format!("still shutting down: {names}"))));
+            return Ok(Seen::unless(
+                (!pods.is_empty()).then(|| format!("still shutting down: {names}")),
+            ));
         }
-        if let Some(pod) = staying.iter().find(|pod| pod.tenure == Tenure::Lost && !self.may_lose_pods) {
+        if let Some(pod) =
+            staying.iter().find(|pod| pod.tenure == Tenure::Lost && !self.may_lose_pods)
+        {
             return Err(Failure::new(format!("nothing would recreate pod {}", pod.full_name()))
-                .remedy(format!("Move or delete it, or pass --accept {}.", check::POD_WITHOUT_CONTROLLER)));
+                .remedy(format!(
+                    "Move or delete it, or pass --accept {}.",
+                    check::POD_WITHOUT_CONTROLLER
+                )));
         }
         if self.needs_leader && !pulse.beats(api).await? {
             return Ok(Seen::NotYet("no controller-manager has been seen leading yet".into()));
         }
 
         refusals.retain(|uid, _| staying.iter().any(|pod| pod.uid == *uid));
-        let is_due = |pod: &&&Pod| refusals.get(&pod.uid).is_none_or(|(at, _)| at.elapsed() >= RETRY_REFUSED_AFTER);
+        let is_due = |pod: &&&Pod| {
+            refusals.get(&pod.uid).is_none_or(|(at, _)| at.elapsed() >= RETRY_REFUSED_AFTER)
+        };
         let answers: Vec<_> = futures::stream::iter(staying.iter().filter(is_due))
             .map(async |pod| Ok::<_, Failure>((pod.uid.clone(), evict(api, pod).await?)))
             .buffered(CONCURRENT_EVICTIONS)
@@ -70,7 +85,8 @@ impl Drain<'_> {
                 None => refusals.remove(&uid),
             };
         }
-        let refused = staying.iter().find_map(|pod| Some((pod.full_name(), &refusals.get(&pod.uid)?.1)));
+        let refused =
+            staying.iter().find_map(|pod| Some((pod.full_name(), &refusals.get(&pod.uid)?.1)));
         let left = text::count(pods.len(), "pod");
         Ok(Seen::NotYet(match refused {
             Some((pod, reason)) => format!("{left} left; {pod}: {reason}"),
@@ -91,7 +107,9 @@ async fn evict(api: &Api, pod: &Pod) -> Result<Option<String>> {
     call(format!("evict {}", pod.full_name()), async {
         match pods.evict(&pod.name, &params).await {
             Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(None),
-            Err(kube::Error::Api(status)) if status.code == 429 || status.message.contains("being terminated") => {
+            Err(kube::Error::Api(status))
+                if status.code == 429 || status.message.contains("being terminated") =>
+            {
                 let cause = status.details.and_then(|details| details.causes.into_iter().next());
                 Ok(Some(cause.map_or(status.message, |cause| cause.message)))
             }

@@ -51,6 +51,7 @@ impl Api {
 
 async fn lease(api: &Api) -> Result<Option<LeaseSpec>> {
     let leases = kube::Api::<Lease>::namespaced(api.client.clone(), "kube-system");
-    let lease = call("read the controller-manager's lease", leases.get_opt("kube-controller-manager"));
+    let lease =
+        call("read the controller-manager's lease", leases.get_opt("kube-controller-manager"));
     Ok(lease.await?.and_then(|lease| lease.spec))
 }

@@ -92,7 +92,8 @@ impl Objects {
         })
         .await?;
 
-        let mut spent_budgets: Vec<_> = spent.into_values().flatten().map(|(_, budget)| budget).collect();
+        let mut spent_budgets: Vec<_> =
+            spent.into_values().flatten().map(|(_, budget)| budget).collect();
         spent_budgets.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(Self { cluster_id: api.cluster_id().await?, nodes, pods, spent_budgets })
     }
@@ -122,7 +123,8 @@ impl Node {
             Cordon::Ours => Some("cordoned by funicular".to_owned()),
             Cordon::Theirs => Some("cordoned".to_owned()),
         };
-        let unready = self.unready.as_ref().map(|reason| text::scrub(&format!("not Ready: {reason}")));
+        let unready =
+            self.unready.as_ref().map(|reason| text::scrub(&format!("not Ready: {reason}")));
         HostStatus {
             name: text::scrub(&self.name),
             pool: Self::pool(self.is_control_plane),
@@ -138,15 +140,22 @@ impl From<&core::Node> for Node {
         let conditions = status.and_then(|status| status.conditions.as_deref()).unwrap_or_default();
         let unready = match conditions.iter().find(|condition| condition.type_ == "Ready") {
             Some(ready) if ready.status == "True" => None,
-            ready => Some(ready.and_then(|ready| ready.message.clone()).unwrap_or_else(|| "it reports no status".into())),
+            ready => Some(
+                ready
+                    .and_then(|ready| ready.message.clone())
+                    .unwrap_or_else(|| "it reports no status".into()),
+            ),
         };
         let role = |role| node.labels().contains_key(&format!("node-role.kubernetes.io/{role}"));
         Self {
             name: node.name_any(),
-            boot_id: status.and_then(|status| Some(status.node_info.as_ref()?.boot_id.clone())).unwrap_or_default(),
+            boot_id: status
+                .and_then(|status| Some(status.node_info.as_ref()?.boot_id.clone()))
+                .unwrap_or_default(),
             is_control_plane: role("control-plane") || role("master"),
             unready,
-            kubelet: status.and_then(|status| Version::reported(&status.node_info.as_ref()?.kubelet_version)),
+            kubelet: status
+                .and_then(|status| Version::reported(&status.node_info.as_ref()?.kubelet_version)),
             cordon: crate::cordon::of(node),
         }
     }
@@ -185,7 +194,8 @@ impl Budget {
         let (namespace, name) = (budget.namespace()?, budget.name_any());
         let status = budget.status.filter(|status| status.disruptions_allowed == 0)?;
         let selector = Selector::try_from(budget.spec?.selector?).ok()?;
-        let is_hopeless = status.expected_pods > 0 && status.desired_healthy >= status.expected_pods;
+        let is_hopeless =
+            status.expected_pods > 0 && status.desired_healthy >= status.expected_pods;
         let budget = Self { name: format!("{namespace}/{name}"), is_hopeless, pods: Vec::new() };
         Some((namespace, selector, budget))
     }

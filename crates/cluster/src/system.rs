@@ -43,12 +43,16 @@ impl Settings {
             "data": { key: value },
         }));
         let (maps, params) = (config_maps(api), PatchParams::default());
-        call(format!("change ConfigMap {}", self.name), maps.patch(&self.name, &params, &patch)).await.map(drop)
+        call(format!("change ConfigMap {}", self.name), maps.patch(&self.name, &params, &patch))
+            .await
+            .map(drop)
     }
 
     pub async fn delete(&self, api: &Api) -> Result<()> {
         let (maps, params) = (config_maps(api), DeleteParams::default());
-        call(format!("delete ConfigMap {}", self.name), maps.delete_opt(&self.name, &params)).await.map(drop)
+        call(format!("delete ConfigMap {}", self.name), maps.delete_opt(&self.name, &params))
+            .await
+            .map(drop)
     }
 }
 
@@ -59,6 +63,11 @@ fn config_maps(api: &Api) -> kube::Api<ConfigMap> {
 /// The address of every API server that has registered behind the `kubernetes` Service.
 pub async fn api_server_addresses(api: &Api) -> Result<Vec<String>> {
     let slices = kube::Api::<EndpointSlice>::namespaced(api.client.clone(), "default");
-    let slice = call("read the endpoints of the kubernetes Service", slices.get_opt("kubernetes")).await?;
-    Ok(slice.into_iter().flat_map(|slice| slice.endpoints).flat_map(|endpoint| endpoint.addresses).collect())
+    let slice =
+        call("read the endpoints of the kubernetes Service", slices.get_opt("kubernetes")).await?;
+    Ok(slice
+        .into_iter()
+        .flat_map(|slice| slice.endpoints)
+        .flat_map(|endpoint| endpoint.addresses)
+        .collect())
 }

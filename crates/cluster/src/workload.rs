@@ -17,7 +17,7 @@ const NAMESPACE: &str = "kube-system";
 /// One restart can be bad luck.
 const CRASH_LOOP_RESTARTS: i32 = 3;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Workload {
     /// Of its first container.
     pub image: Option<Image>,
@@ -70,7 +70,12 @@ impl Workload {
         }))
     }
 
-    fn new(metadata: &ObjectMeta, template: PodTemplateSpec, selector: LabelSelector, counts: &Counts) -> Self {
+    fn new(
+        metadata: &ObjectMeta,
+        template: PodTemplateSpec,
+        selector: LabelSelector,
+        counts: &Counts,
+    ) -> Self {
         let &Counts { observed_generation, wanted, present, updated, available } = counts;
         let unfinished = if observed_generation < metadata.generation {
             Some("its controller has not seen the change".to_owned())
@@ -83,8 +88,9 @@ impl Workload {
         let container = template.spec.and_then(|spec| spec.containers.into_iter().next());
         Self {
             image: container.and_then(|container| container.image?.parse().ok()),
-            managed_by: label("app.kubernetes.io/managed-by")
-                .or_else(|| label("addonmanager.kubernetes.io/mode").map(|_| "an add-on manager".into())),
+            managed_by: label("app.kubernetes.io/managed-by").or_else(|| {
+                label("addonmanager.kubernetes.io/mode").map(|_| "an add-on manager".into())
+            }),
             unfinished,
             selector,
         }
@@ -93,13 +99,16 @@ impl Workload {
     /// Looks among the pods of the current image for one that is not ready. One that keeps crashing
     /// is a failure, with its last lines; any other is described.
     pub async fn laggard(&self, api: &Api) -> Result<Option<String>> {
-        let selector = Selector::try_from(self.selector.clone()).map_err(|e| Failure::cannot("read a selector", &e))?;
+        let selector = Selector::try_from(self.selector.clone())
+            .map_err(|e| Failure::cannot("read a selector", &e))?;
         let pods = kube::Api::<Pod>::namespaced(api.client.clone(), NAMESPACE);
         let mut unready = list(&pods, ListParams::default().labels_from(&selector), |pod| {
             let image = pod.spec.as_ref()?.containers.first()?.image.as_deref();
-            let current = image == self.image.as_ref().map(Image::as_str) && pod.metadata.deletion_timestamp.is_none();
+            let current = image == self.image.as_ref().map(Image::as_str)
+                && pod.metadata.deletion_timestamp.is_none();
             let name = pod.name_any();
-            let container = pod.status?.container_statuses?.into_iter().find(|container| !container.ready)?;
+            let container =
+                pod.status?.container_statuses?.into_iter().find(|container| !container.ready)?;
             current.then_some((name, container))
         })
         .await?;
@@ -116,7 +125,8 @@ impl Workload {
             }
             return Ok(Some(description));
         }
-        let params = LogParams { container: Some(name), tail_lines: Some(15), ..LogParams::default() };
+        let params =
+            LogParams { container: Some(name), tail_lines: Some(15), ..LogParams::default() };
         let log = call("read its log", pods.logs(&pod, &params)).await;
         Err(Failure::new(format!("pod {NAMESPACE}/{pod} keeps crashing"))
             .detail(&log.unwrap_or_else(|failure| failure.message)))

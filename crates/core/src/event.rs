@@ -24,23 +24,54 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub enum Happening {
-    Found { finding: Finding },
+    Found {
+        finding: Finding,
+    },
     /// The operator agreed to these steps.
-    RunStarted { target: Version, resumed: bool, findings: Vec<Finding>, steps: Vec<StepId> },
+    RunStarted {
+        target: Version,
+        resumed: bool,
+        findings: Vec<Finding>,
+        steps: Vec<StepId>,
+    },
     /// A later observation added steps, and the operator agreed to them.
-    PlanGrew { steps: Vec<StepId> },
-    StageStarted { stage: String },
-    StepStarted { title: String },
-    Doing { message: String },
-    Waiting { what: String, reason: String },
+    PlanGrew {
+        steps: Vec<StepId>,
+    },
+    StageStarted {
+        stage: String,
+    },
+    StepStarted {
+        title: String,
+    },
+    Doing {
+        message: String,
+    },
+    Waiting {
+        what: String,
+        reason: String,
+    },
     /// Recorded before the change is made.
-    TemporaryChange { change: String },
-    TemporaryChangeUndone { change: String },
+    TemporaryChange {
+        change: String,
+    },
+    TemporaryChangeUndone {
+        change: String,
+    },
     /// Something lasting that the operator should know, such as where a backup is.
-    Note { message: String },
-    StepFinished { already_done: bool },
-    StepFailed { failure: Failure },
-    RunEnded { outcome: Outcome, failure: Option<Failure> },
+    Note {
+        message: String,
+    },
+    StepFinished {
+        already_done: bool,
+    },
+    StepFailed {
+        failure: Failure,
+    },
+    RunEnded {
+        outcome: Outcome,
+        failure: Option<Failure>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

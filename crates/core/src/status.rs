@@ -60,7 +60,10 @@ impl Status {
 impl HostStatus {
     /// etcd has versions of its own, and kube-proxy moves with the add-ons, not with its host.
     fn is_at(&self, version: Option<Version>) -> bool {
-        let mut own = self.running.iter().filter(|(name, _)| !["etcd", "kube-proxy"].contains(&name.as_str()));
+        let mut own = self
+            .running
+            .iter()
+            .filter(|(name, _)| !["etcd", "kube-proxy"].contains(&name.as_str()));
         !self.running.is_empty() && own.all(|(_, running)| *running == version)
     }
 }

@@ -146,7 +146,9 @@ impl Context {
             let deadline = (progressed + self.patience.idle).min(began + self.patience.limit);
             if Instant::now() >= deadline {
                 let waited = text::duration(began.elapsed());
-                return Err(Failure::new(format!("gave up after {waited} of waiting for {what}: {reason}")));
+                return Err(Failure::new(format!(
+                    "gave up after {waited} of waiting for {what}: {reason}"
+                )));
             }
             match timeout_at(deadline, look()).await {
                 Ok(Ok(Seen::Done(value))) => return Ok(value),
@@ -172,7 +174,8 @@ impl Context {
             }
             if spoke.elapsed() >= if reason == said { REMINDER } else { QUIET } {
                 (spoke, said) = (Instant::now(), reason.clone());
-                self.tell(Happening::Waiting { what: text::scrub(what), reason: reason.clone() }).await;
+                self.tell(Happening::Waiting { what: text::scrub(what), reason: reason.clone() })
+                    .await;
             }
             sleep(POLL).await;
         }

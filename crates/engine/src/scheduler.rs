@@ -64,7 +64,8 @@ async fn run_steps<A>(
                 let starts = step.after.iter().all(|id| finished.contains(id))
                     && take(&mut room, &step.limits);
                 if starts {
-                    running.push(async move { (step, run_step(step, actor, &cx.within(step)).await) });
+                    running
+                        .push(async move { (step, run_step(step, actor, &cx.within(step)).await) });
                 }
                 !starts
             });
@@ -113,7 +114,8 @@ async fn run_step<A>(step: &Step<A>, actor: &impl Actor<Action = A>, cx: &Contex
         }
     };
     if let Err(left) = actor.undo(&step.action, cx).await {
-        cx.note(format!("a temporary change is still in place, for the next run to undo: {left}")).await;
+        cx.note(format!("a temporary change is still in place, for the next run to undo: {left}"))
+            .await;
     }
     cx.tell(Happening::StepFailed { failure: failure.clone() }).await;
     Err(failure)

@@ -78,9 +78,9 @@ impl SqliteJournal {
                       ORDER BY rowid DESC LIMIT 1";
         let id = self.connection.query_row(newest, [cluster], |row| row.get::<_, String>(0));
         let Some(id) = id.optional()? else { return Ok(None) };
-        let mut select = self
-            .connection
-            .prepare("SELECT event FROM events WHERE cluster = ?1 AND run = ?2 ORDER BY position")?;
+        let mut select = self.connection.prepare(
+            "SELECT event FROM events WHERE cluster = ?1 AND run = ?2 ORDER BY position",
+        )?;
         let mut events = Vec::new();
         for text in select.query_map([cluster, &id], |row| row.get::<_, String>(0))? {
             events.push(serde_json::from_str(&text?)?);
@@ -101,7 +101,8 @@ impl Journal for SqliteJournal {
     }
 
     fn hold<'a>(&'a self, cluster: &'a str) -> LocalBoxFuture<'a, Result<Option<Box<dyn Any>>>> {
-        let path = self.path.with_extension(format!("{}.lock", &text::sha256(cluster.as_bytes())[..16]));
+        let path =
+            self.path.with_extension(format!("{}.lock", &text::sha256(cluster.as_bytes())[..16]));
         async move {
             let file = File::create(&path).map_err(|error| unusable(&path, &error))?;
             match file.try_lock() {
@@ -120,8 +121,9 @@ impl Journal for SqliteJournal {
 }
 
 fn unusable(path: &Path, error: &dyn std::error::Error) -> Failure {
-    Failure::new(format!("cannot use the journal {}: {error}", path.display()))
-        .remedy("Check that file and its disk, or pass another --state-dir: a run resumes without it.")
+    Failure::new(format!("cannot use the journal {}: {error}", path.display())).remedy(
+        "Check that file and its disk, or pass another --state-dir: a run resumes without it.",
+    )
 }
 
 #[cfg(test)]

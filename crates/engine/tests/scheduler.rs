@@ -146,7 +146,10 @@ impl Journal for FillsUp {
         async { result }.boxed_local()
     }
 
-    fn hold<'a>(&'a self, _: &'a str) -> LocalBoxFuture<'a, Result<Option<Box<dyn std::any::Any>>>> {
+    fn hold<'a>(
+        &'a self,
+        _: &'a str,
+    ) -> LocalBoxFuture<'a, Result<Option<Box<dyn std::any::Any>>>> {
         async { Ok(None) }.boxed_local()
     }
 

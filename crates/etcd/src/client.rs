@@ -21,11 +21,8 @@ use crate::wire;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-type Transport = BoxCloneSyncService<
-    http::Request<Body>,
-    http::Response<hyper::body::Incoming>,
-    legacy::Error,
->;
+type Transport =
+    BoxCloneSyncService<http::Request<Body>, http::Response<hyper::body::Incoming>, legacy::Error>;
 
 /// PEM text. It has no `Debug`, so that it cannot be printed by accident.
 pub struct Credentials {
@@ -45,8 +42,10 @@ impl Client {
     where
         HttpsConnector<C>: legacy::connect::Connect + Clone + Send + Sync + 'static,
     {
-        let origin: Uri = url.parse().map_err(|e| Failure::cannot(format!("use the etcd URL {url}"), &e))?;
-        let tls = tls(credentials).map_err(|e| Failure::cannot("use etcd's client certificate", &*e))?;
+        let origin: Uri =
+            url.parse().map_err(|e| Failure::cannot(format!("use the etcd URL {url}"), &e))?;
+        let tls =
+            tls(credentials).map_err(|e| Failure::cannot("use etcd's client certificate", &*e))?;
         let connector = HttpsConnectorBuilder::new()
             .with_tls_config(tls)
             .https_or_http()
@@ -64,7 +63,8 @@ impl Client {
     }
 
     pub(crate) async fn members(&self) -> Result<Vec<wire::Member>> {
-        let list: wire::MemberList = self.call("/etcdserverpb.Cluster/MemberList", wire::Empty {}).await?;
+        let list: wire::MemberList =
+            self.call("/etcdserverpb.Cluster/MemberList", wire::Empty {}).await?;
         Ok(list.members)
     }
 
@@ -78,13 +78,16 @@ impl Client {
     pub async fn move_leadership_to(&self, member: u64) -> Result<()> {
         let request = wire::MoveLeader { target_id: member };
         let moved = self.call("/etcdserverpb.Maintenance/MoveLeader", request).await;
-        moved.map(|wire::Empty {}| ()).map_err(|failure| failure.about("cannot move etcd's leadership"))
+        moved
+            .map(|wire::Empty {}| ())
+            .map_err(|failure| failure.about("cannot move etcd's leadership"))
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Streaming<wire::SnapshotChunk>> {
         let path = PathAndQuery::from_static("/etcdserverpb.Maintenance/Snapshot");
         let mut grpc = self.ready().await?;
-        let stream = grpc.server_streaming(Request::new(wire::Empty {}), path, ProstCodec::default());
+        let stream =
+            grpc.server_streaming(Request::new(wire::Empty {}), path, ProstCodec::default());
         Ok(within(TIMEOUT, stream).await?.into_inner())
     }
 
@@ -94,13 +97,16 @@ impl Client {
         Answer: Message + Default + 'static,
     {
         let mut grpc = self.ready().await?;
-        let answer = grpc.unary(Request::new(ask), PathAndQuery::from_static(path), ProstCodec::default());
+        let answer =
+            grpc.unary(Request::new(ask), PathAndQuery::from_static(path), ProstCodec::default());
         Ok(within(TIMEOUT, answer).await?.into_inner())
     }
 
     async fn ready(&self) -> Result<Grpc<Transport>> {
         let mut grpc = self.grpc.clone();
-        grpc.ready().await.map_err(|error| Failure::cannot("reach etcd", &error).into_transient())?;
+        grpc.ready()
+            .await
+            .map_err(|error| Failure::cannot("reach etcd", &error).into_transient())?;
         Ok(grpc)
     }
 }

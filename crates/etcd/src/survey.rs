@@ -42,12 +42,15 @@ impl Survey {
         let mut answering: Vec<_> = endpoints
             .iter()
             .zip(&reports)
-            .filter_map(|((_, client), (_, report))| Some((report.as_ref().ok()?.troubles.len(), client)))
+            .filter_map(|((_, client), (_, report))| {
+                Some((report.as_ref().ok()?.troubles.len(), client))
+            })
             .collect();
         answering.sort_by_key(|&(troubles, _)| troubles);
         for (_, client) in answering {
             if let Ok(list) = client.members().await {
-                let member = |wire::Member { id, name, is_learner }| Member { id, name, is_learner };
+                let member =
+                    |wire::Member { id, name, is_learner }| Member { id, name, is_learner };
                 members = list.into_iter().map(member).collect();
                 break;
             }
@@ -61,7 +64,9 @@ impl Survey {
 
     /// The hosts whose member answered.
     pub fn answers(&self) -> impl Iterator<Item = (&str, &Report)> {
-        self.reports.iter().filter_map(|(host, report)| Some((host.as_str(), report.as_ref().ok()?)))
+        self.reports
+            .iter()
+            .filter_map(|(host, report)| Some((host.as_str(), report.as_ref().ok()?)))
     }
 
     pub fn is_leader(&self, host: &str) -> bool {
@@ -80,16 +85,24 @@ impl Survey {
         let mut fault = |subject: &str, fault: String| faults.push((subject.to_owned(), fault));
         for (host, report) in &self.reports {
             match report {
-                Ok(report) => report.troubles.iter().for_each(|trouble| fault(host, trouble.clone())),
+                Ok(report) => {
+                    report.troubles.iter().for_each(|trouble| fault(host, trouble.clone()))
+                }
                 Err(failure) => fault(host, format!("its member does not answer: {failure}")),
             }
         }
         let everyone_answered = self.answers().count() == self.reports.len();
         for member in &self.members {
-            let name = if member.name.is_empty() { format!("{:x}", member.id) } else { member.name.clone() };
+            let name = if member.name.is_empty() {
+                format!("{:x}", member.id)
+            } else {
+                member.name.clone()
+            };
             if member.is_learner {
                 fault(&name, "the member is a learner, so a join is unfinished".into());
-            } else if everyone_answered && self.answers().all(|(_, report)| report.member != member.id) {
+            } else if everyone_answered
+                && self.answers().all(|(_, report)| report.member != member.id)
+            {
                 fault(&name, "the member is on none of the control-plane hosts".into());
             }
         }
@@ -109,7 +122,8 @@ async fn report(client: &Client) -> Result<Report> {
     let status = client.status().await?;
     let version = Version::reported(&status.version)
         .ok_or_else(|| Failure::new(format!("etcd calls its version {:?}", status.version)))?;
-    let mut troubles: Vec<_> = status.errors.iter().map(|error| format!("etcd reports {}", error.trim())).collect();
+    let mut troubles: Vec<_> =
+        status.errors.iter().map(|error| format!("etcd reports {}", error.trim())).collect();
     if troubles.is_empty()
         && let Err(failure) = client.read_through_quorum().await
     {
@@ -142,7 +156,9 @@ mod tests {
             troubles: Vec::new(),
         };
         Survey {
-            members: (1..=3).map(|id| Member { id, name: format!("cp{id}"), is_learner: false }).collect(),
+            members: (1..=3)
+                .map(|id| Member { id, name: format!("cp{id}"), is_learner: false })
+                .collect(),
             reports: (1..=3).map(|id| (format!("cp{id}"), Ok(report(id)))).collect(),
         }
     }

@@ -52,22 +52,29 @@ impl Config {
         if asked.is_none() && !path.exists() {
             return Ok(Self::default());
         }
-        let text = funicular_inventory::read_text(path)
-            .map_err(|error| Failure::new(error.to_string()).remedy("Check the path given to --config."))?;
-        Self::parse(&text, path.parent().unwrap_or(Path::new(""))).map_err(|failure| failure.about(path.display()))
+        let text = funicular_inventory::read_text(path).map_err(|error| {
+            Failure::new(error.to_string()).remedy("Check the path given to --config.")
+        })?;
+        Self::parse(&text, path.parent().unwrap_or(Path::new("")))
+            .map_err(|failure| failure.about(path.display()))
     }
 
     /// Relative paths start from `folder`.
     fn parse(text: &str, folder: &Path) -> Result<Self> {
         let options = serde_saphyr::options! { with_snippet: false };
-        let config: Option<Self> = serde_saphyr::from_str_with_options(text, options)
-            .map_err(|error| Failure::new(error.to_string()).remedy("Correct the file; docs/commands.md lists its keys."))?;
+        let config: Option<Self> =
+            serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+                Failure::new(error.to_string())
+                    .remedy("Correct the file; docs/commands.md lists its keys.")
+            })?;
         let mut config = config.unwrap_or_default();
         let resolve = |path: &Path| match (path.strip_prefix("~"), std::env::home_dir()) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => folder.join(path),
         };
-        for path in config.inventory.iter_mut().chain(&mut config.ssh_config).chain(&mut config.state_dir) {
+        for path in
+            config.inventory.iter_mut().chain(&mut config.ssh_config).chain(&mut config.state_dir)
+        {
             *path = resolve(path);
         }
         if let Some(mirror) = config.binaries.as_mut().filter(|mirror| !mirror.contains("://")) {
@@ -79,7 +86,10 @@ impl Config {
     pub fn patience(&self) -> Patience {
         let usual = Patience::default();
         let idle = self.timeouts.idle.map_or(usual.idle, |timeout| timeout.0);
-        Patience { idle, limit: self.timeouts.limit.map_or(usual.limit.max(idle), |timeout| timeout.0) }
+        Patience {
+            idle,
+            limit: self.timeouts.limit.map_or(usual.limit.max(idle), |timeout| timeout.0),
+        }
     }
 }
 
@@ -87,13 +97,23 @@ impl TryFrom<String> for Timeout {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
-        let sensible = |duration: &Duration| (Duration::from_secs(10)..=Duration::from_hours(168)).contains(duration);
-        duration.filter(sensible).map(Self).ok_or(format!("{text:?} is not a time from 10s to 168h, such as 90s, 5m or 2h"))
+        let duration = text
+            .parse::<jiff::SignedDuration>()
+            .ok()
+            .and_then(|signed| Duration::try_from(signed).ok());
+        let sensible = |duration: &Duration| {
+            (Duration::from_secs(10)..=Duration::from_hours(168)).contains(duration)
+        };
+        duration
+            .filter(sensible)
+            .map(Self)
+            .ok_or(format!("{text:?} is not a time from 10s to 168h, such as 90s, 5m or 2h"))
     }
 }
 
-fn one_or_many<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+fn one_or_many<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a text or a list of texts")]
     enum Given<T> {
@@ -117,11 +137,15 @@ mod tests {
 
     #[test]
     fn paths_start_from_the_file_and_urls_stay_as_they_are() {
-        let config = parse("inventory: hosts.ini\nsshConfig: /etc/ssh/x\nbinaries: mirror").unwrap();
+        let config =
+            parse("inventory: hosts.ini\nsshConfig: /etc/ssh/x\nbinaries: mirror").unwrap();
         assert_eq!(config.inventory, [PathBuf::from("site/hosts.ini")]);
         assert_eq!(config.ssh_config, Some("/etc/ssh/x".into()));
         assert_eq!(config.binaries.as_deref(), Some("site/mirror"));
-        assert_eq!(parse("binaries: http://m/k8s").unwrap().binaries.as_deref(), Some("http://m/k8s"));
+        assert_eq!(
+            parse("binaries: http://m/k8s").unwrap().binaries.as_deref(),
+            Some("http://m/k8s")
+        );
     }
 
     #[test]
@@ -133,7 +157,10 @@ mod tests {
 
     #[test]
     fn a_long_idle_time_raises_the_limit_with_it() {
-        assert_eq!(parse("timeouts: {idle: 2h}").unwrap().patience().limit, Duration::from_hours(2));
+        assert_eq!(
+            parse("timeouts: {idle: 2h}").unwrap().patience().limit,
+            Duration::from_hours(2)
+        );
     }
 
     #[test]

@@ -48,10 +48,15 @@ impl Setup {
 
     pub fn inventory(&self) -> Result<Inventory> {
         if !self.has_inventory() {
-            return Err(Failure::new("this command needs the cluster's hosts").remedy("Pass an Ansible inventory, as in -i inventory.ini."));
+            return Err(Failure::new("this command needs the cluster's hosts")
+                .remedy("Pass an Ansible inventory, as in -i inventory.ini."));
         }
         let groups = &self.config.groups;
-        let roles = RoleGroups { control_plane: groups.control_plane.clone(), etcd: groups.etcd.clone(), worker: groups.worker.clone() };
+        let roles = RoleGroups {
+            control_plane: groups.control_plane.clone(),
+            etcd: groups.etcd.clone(),
+            worker: groups.worker.clone(),
+        };
         let inventory = funicular_inventory::load(self.inventory_paths(), &roles)
             .map_err(|error| Failure::new(error.to_string()).remedy(error.remedy()))?;
         inventory.warnings.iter().for_each(|warning| show::warning(warning));
@@ -69,7 +74,8 @@ impl Setup {
             hosts.retain(is_node);
         }
         if hosts.is_empty() {
-            return Err(Failure::new("the inventory lists no hosts").remedy("See how it was read with `funicular inventory`."));
+            return Err(Failure::new("the inventory lists no hosts")
+                .remedy("See how it was read with `funicular inventory`."));
         }
         let config_file = self.flags.ssh_config.as_ref().or(self.config.ssh_config.as_ref());
         let connect = |host: Host| {
@@ -83,8 +89,14 @@ impl Setup {
                 extra_arguments: host.ssh_args,
             })
         };
-        let cluster = Kubeadm::new(hosts.into_iter().map(connect).collect(), self.mirror()?, self.state_dir()?.join("backups"));
-        if (self.flags.kubeconfig.is_some() || self.flags.context.is_some()) && self.api().await?.cluster_id().await? != cluster.cluster_id().await? {
+        let cluster = Kubeadm::new(
+            hosts.into_iter().map(connect).collect(),
+            self.mirror()?,
+            self.state_dir()?.join("backups"),
+        );
+        if (self.flags.kubeconfig.is_some() || self.flags.context.is_some())
+            && self.api().await?.cluster_id().await? != cluster.cluster_id().await?
+        {
             return Err(Failure::new("the inventory and the kubeconfig are of different clusters")
                 .remedy("Correct one of them. With an inventory, no kubeconfig is needed."));
         }
@@ -93,11 +105,13 @@ impl Setup {
 
     /// The waivers, each checked against the findings that exist.
     pub fn accepted(&self, asked: &Asked) -> Result<BTreeSet<String>> {
-        let accepted: BTreeSet<_> = asked.accept.iter().chain(&self.config.accept).cloned().collect();
+        let accepted: BTreeSet<_> =
+            asked.accept.iter().chain(&self.config.accept).cloned().collect();
         for id in &accepted {
             let rule = crate::commands::rule(id)?;
             if !rule.waivable && rule.severity <= Severity::Unknown {
-                return Err(Failure::new(format!("{id} cannot be accepted")).remedy(format!("Mend its cause; see `funicular explain {id}`.")));
+                return Err(Failure::new(format!("{id} cannot be accepted"))
+                    .remedy(format!("Mend its cause; see `funicular explain {id}`.")));
             }
         }
         Ok(accepted)
@@ -106,14 +120,18 @@ impl Setup {
     pub async fn goal(&self, asked: &Asked) -> Result<Option<Goal>> {
         let Some(wanted) = asked.to else { return Ok(None) };
         let accepted = self.accepted(asked)?;
-        let release = Release { kubernetes: self.mirror()?.resolve(wanted).await?, etcd: asked.etcd_version.clone() };
+        let release = Release {
+            kubernetes: self.mirror()?.resolve(wanted).await?,
+            etcd: asked.etcd_version.clone(),
+        };
         Ok(Some(Goal { release, scope: asked.scope(), accepted }))
     }
 
     pub fn journal(&self) -> Result<SqliteJournal> {
         let folder = self.state_dir()?;
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|error| {
-            Failure::cannot(format!("make the state folder {}", folder.display()), &error).remedy("Pass another with --state-dir.")
+            Failure::cannot(format!("make the state folder {}", folder.display()), &error)
+                .remedy("Pass another with --state-dir.")
         })?;
         SqliteJournal::open(&self.journal_path()?)
     }
@@ -127,15 +145,25 @@ impl Setup {
     }
 
     fn mirror(&self) -> Result<Mirror> {
-        Mirror::new(self.flags.binaries.as_deref().or(self.config.binaries.as_deref()), self.state_dir()?.join("downloads"))
+        Mirror::new(
+            self.flags.binaries.as_deref().or(self.config.binaries.as_deref()),
+            self.state_dir()?.join("downloads"),
+        )
     }
 
     fn state_dir(&self) -> Result<PathBuf> {
         let usual = || {
-            let xdg = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-            Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("funicular"))
+            let xdg = std::env::var_os("XDG_STATE_HOME")
+                .map(PathBuf::from)
+                .filter(|folder| folder.is_absolute());
+            Some(
+                xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("funicular"),
+            )
         };
-        let chosen = self.flags.state_dir.clone().or_else(|| self.config.state_dir.clone()).or_else(usual);
-        chosen.ok_or_else(|| Failure::new("there is no home folder to keep state in").remedy("Pass --state-dir."))
+        let chosen =
+            self.flags.state_dir.clone().or_else(|| self.config.state_dir.clone()).or_else(usual);
+        chosen.ok_or_else(|| {
+            Failure::new("there is no home folder to keep state in").remedy("Pass --state-dir.")
+        })
     }
 }

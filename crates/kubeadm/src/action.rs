@@ -16,19 +16,42 @@ pub const COREFILE_COPY: &str = "copy of the Corefile";
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Action {
-    PullImages { host: String, images: Vec<Image> },
+    PullImages {
+        host: String,
+        images: Vec<Image>,
+    },
     /// `before` tells one backup of a plan from another.
-    BackUpEtcd { before: String },
+    BackUpEtcd {
+        before: String,
+    },
     /// Restarts all four static pods, and gives some of them new manifests.
-    SwapControlPlane { host: String, writes: BTreeMap<Component, NewManifest>, restart: Restart },
+    SwapControlPlane {
+        host: String,
+        writes: BTreeMap<Component, NewManifest>,
+        restart: Restart,
+    },
     /// Brings the shared configuration and roles to the target, through kubeadm.
-    Reconcile { version: Version },
-    PinEtcd { tag: Tag },
+    Reconcile {
+        version: Version,
+    },
+    PinEtcd {
+        tag: Tag,
+    },
     /// On a control-plane host this has a `restart` too.
-    UpgradeKubelet { host: String, version: Version, drain: bool, restart: Option<Restart> },
+    UpgradeKubelet {
+        host: String,
+        version: Version,
+        drain: bool,
+        restart: Option<Restart>,
+    },
     /// Lifts a cordon that an interrupted run left on a finished node.
-    Uncordon { host: String },
-    UpgradeAddon { addon: Addon, image: Image },
+    Uncordon {
+        host: String,
+    },
+    UpgradeAddon {
+        addon: Addon,
+        image: Image,
+    },
 }
 
 /// How a control plane is taken out of service.
@@ -94,19 +117,38 @@ impl funicular_core::Action for Action {
     }
 
     fn title(&self) -> String {
-        let tag = |image: &Image| image.tag().map_or_else(|| image.to_string(), |tag| tag.version.to_string());
+        let tag = |image: &Image| {
+            image.tag().map_or_else(|| image.to_string(), |tag| tag.version.to_string())
+        };
         match self {
-            Self::PullImages { images, .. } => format!("pull {}", text::count(images.len(), "image")),
+            Self::PullImages { images, .. } => {
+                format!("pull {}", text::count(images.len(), "image"))
+            }
             Self::BackUpEtcd { .. } => "take a snapshot, verify it, keep it off the cluster".into(),
             Self::SwapControlPlane { writes, .. } => {
                 let mut parts = Vec::new();
-                if let Some((_, new)) = writes.iter().find(|(component, _)| **component != Component::Etcd) {
-                    let (api, controllers) = (writes.contains_key(&Component::ApiServer), writes.keys().any(|c| c.is_controller()));
-                    let what = if api && controllers { "control plane" } else if api { "API server" } else { "controllers" };
+                if let Some((_, new)) =
+                    writes.iter().find(|(component, _)| **component != Component::Etcd)
+                {
+                    let (api, controllers) = (
+                        writes.contains_key(&Component::ApiServer),
+                        writes.keys().any(|c| c.is_controller()),
+                    );
+                    let what = if api && controllers {
+                        "control plane"
+                    } else if api {
+                        "API server"
+                    } else {
+                        "controllers"
+                    };
                     parts.push(format!("{what} to {}", tag(&new.image)));
                 }
-                parts.extend(writes.get(&Component::Etcd).map(|new| format!("etcd at {}", tag(&new.image))));
-                parts.extend(writes.get(&Component::ApiServer).map(|_| "renew certificates".to_owned()));
+                parts.extend(
+                    writes.get(&Component::Etcd).map(|new| format!("etcd at {}", tag(&new.image))),
+                );
+                parts.extend(
+                    writes.get(&Component::ApiServer).map(|_| "renew certificates".to_owned()),
+                );
                 parts.join(", ")
             }
             Self::Reconcile { version } => format!("bring configuration and roles to {version}"),
@@ -124,10 +166,17 @@ impl funicular_core::Action for Action {
     fn temporary_changes(&self) -> Vec<String> {
         let changes = [
             (matches!(self, Self::UpgradeKubelet { drain: true, .. }), CORDON),
-            (matches!(self, Self::UpgradeKubelet { .. } | Self::SwapControlPlane { .. }), HOST_UNIT),
+            (
+                matches!(self, Self::UpgradeKubelet { .. } | Self::SwapControlPlane { .. }),
+                HOST_UNIT,
+            ),
             (self.restart().is_some_and(|restart| restart.turn_connections_away), FIREWALL_RULE),
             (matches!(self, Self::UpgradeAddon { addon: Addon::CoreDns, .. }), COREFILE_COPY),
         ];
-        changes.into_iter().filter(|(applies, _)| *applies).map(|(_, change)| change.to_owned()).collect()
+        changes
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, change)| change.to_owned())
+            .collect()
     }
 }

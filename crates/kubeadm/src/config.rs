@@ -24,7 +24,9 @@ pub struct Place<'a> {
 impl ClusterConfig {
     pub fn parse(text: &str) -> Result<Self> {
         let tree = parse_yaml(text).map_err(|failure| failure.about(CONFIG_MAP))?;
-        let maps_or_absent = [&tree["etcd"], &tree["etcd"]["local"]].iter().all(|part| part.is_object() || part.is_null());
+        let maps_or_absent = [&tree["etcd"], &tree["etcd"]["local"]]
+            .iter()
+            .all(|part| part.is_object() || part.is_null());
         if tree["kind"] == KEY && maps_or_absent {
             Ok(Self(tree))
         } else {
@@ -34,7 +36,11 @@ impl ClusterConfig {
 
     pub fn name(&self) -> String {
         let name = self.0["clusterName"].as_str().unwrap_or("kubernetes");
-        text::scrub(&self.0["controlPlaneEndpoint"].as_str().map_or(name.to_owned(), |at| format!("{name} ({at})")))
+        text::scrub(
+            &self.0["controlPlaneEndpoint"]
+                .as_str()
+                .map_or(name.to_owned(), |at| format!("{name} ({at})")),
+        )
     }
 
     pub fn version(&self) -> Option<Version> {
@@ -72,14 +78,20 @@ impl ClusterConfig {
     pub fn with_join_flags_of(mut self, member: &Manifest) -> Self {
         let arguments_are_a_map = self.0["apiVersion"] == "kubeadm.k8s.io/v1beta3";
         let arguments = &mut self.0["etcd"]["local"]["extraArgs"];
-        for (name, value) in JOIN_FLAGS.iter().filter_map(|&name| Some((name, member.flag(name)?))) {
+        for (name, value) in JOIN_FLAGS.iter().filter_map(|&name| Some((name, member.flag(name)?)))
+        {
             if arguments_are_a_map {
                 let mut map = arguments.as_object().cloned().unwrap_or_default();
                 map.insert(name.into(), value.into());
                 *arguments = map.into();
             } else {
-                let others = arguments.as_array().into_iter().flatten().filter(|other| other["name"] != name);
-                *arguments = others.cloned().chain([json!({ "name": name, "value": value })]).collect();
+                let others = arguments
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter(|other| other["name"] != name);
+                *arguments =
+                    others.cloned().chain([json!({ "name": name, "value": value })]).collect();
             }
         }
         self
@@ -98,7 +110,8 @@ impl ClusterConfig {
 
     /// As it is stored in the cluster.
     pub fn to_yaml(&self) -> Result<String> {
-        serde_saphyr::to_string(&self.0).map_err(|error| Failure::cannot(format!("write the {KEY}"), &error))
+        serde_saphyr::to_string(&self.0)
+            .map_err(|error| Failure::cannot(format!("write the {KEY}"), &error))
     }
 }
 
@@ -111,7 +124,9 @@ mod tests {
         let member = "{kind: Pod, metadata: {name: etcd}, spec: {containers: [{image: etcd, command: \
                       [etcd, '--initial-cluster=a=x,b=y', --initial-cluster-state=existing]}]}}";
         let member = Manifest::parse(Component::Etcd, member.into()).unwrap();
-        let text = format!("{{apiVersion: kubeadm.k8s.io/{api_version}, kind: {KEY}, etcd: {{local: {{extraArgs: {arguments}}}}}}}");
+        let text = format!(
+            "{{apiVersion: kubeadm.k8s.io/{api_version}, kind: {KEY}, etcd: {{local: {{extraArgs: {arguments}}}}}}}"
+        );
         ClusterConfig::parse(&text).unwrap().with_join_flags_of(&member).0["etcd"]["local"]["extraArgs"].take()
     }
 

@@ -52,8 +52,14 @@ pub struct Runtime<'a> {
 
 impl Runtime<'_> {
     pub async fn images(&self) -> Result<BTreeSet<String>> {
-        let list: ImageList = self.call("list its images", "ListImages", &Nothing {}, Duration::from_secs(30)).await?;
-        Ok(list.images.into_iter().flat_map(|image| image.tags.into_iter().chain(image.digests)).collect())
+        let list: ImageList = self
+            .call("list its images", "ListImages", &Nothing {}, Duration::from_secs(30))
+            .await?;
+        Ok(list
+            .images
+            .into_iter()
+            .flat_map(|image| image.tags.into_iter().chain(image.digests))
+            .collect())
     }
 
     pub async fn pull(&self, image: &Image, limit: Duration) -> Result<()> {
@@ -69,7 +75,13 @@ impl Runtime<'_> {
         Ok(output.split_whitespace().next().and_then(|bytes| bytes.parse().ok()).unwrap_or(0))
     }
 
-    async fn call<Reply: Message + Default>(&self, purpose: &str, method: &str, request: &impl Message, limit: Duration) -> Result<Reply> {
+    async fn call<Reply: Message + Default>(
+        &self,
+        purpose: &str,
+        method: &str,
+        request: &impl Message,
+        limit: Duration,
+    ) -> Result<Reply> {
         let body = request.encode_to_vec();
         let length = u32::try_from(body.len()).unwrap_or(u32::MAX);
         let framed = [&[0][..], &length.to_be_bytes(), &body].concat();
@@ -81,12 +93,18 @@ impl Runtime<'_> {
             .timeout(limit + Duration::from_secs(10));
         let output = self.host.run(&script).await?;
 
-        let header = |name| output.stderr.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
-        let cannot = |cause: &str| Failure::new(format!("{}: cannot {purpose}: {cause}", self.host.name()));
+        let header =
+            |name| output.stderr.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let cannot =
+            |cause: &str| Failure::new(format!("{}: cannot {purpose}: {cause}", self.host.name()));
         match header("grpc-status:") {
-            Some("0") => Reply::decode(output.stdout.get(FRAME_HEADER..).unwrap_or_default()).map_err(|error| cannot(&error.to_string())),
+            Some("0") => Reply::decode(output.stdout.get(FRAME_HEADER..).unwrap_or_default())
+                .map_err(|error| cannot(&error.to_string())),
             // 5 is "not found". Anything else may be a passing fault of the network or registry.
-            Some(code) => Err(Failure { transient: code != "5", ..cannot(header("grpc-message:").unwrap_or(code)) }),
+            Some(code) => Err(Failure {
+                transient: code != "5",
+                ..cannot(header("grpc-message:").unwrap_or(code))
+            }),
             None => Err(cannot(output.stderr.trim())),
         }
     }

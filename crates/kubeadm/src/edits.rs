@@ -21,9 +21,12 @@ type Settings = BTreeMap<String, String>;
 /// A diff from `on_disk` to `next`, of only those settings where `on_disk` is not `original`.
 pub fn lost_from_manifest(original: &Value, on_disk: &Value, next: &Value) -> Vec<String> {
     let [original, on_disk, next] = [original, on_disk, next].map(settings);
-    let is_optional = |path: &str| OPTIONAL_MOUNTS.iter().any(|name| path.contains(&format!("[{name}")));
+    let is_optional =
+        |path: &str| OPTIONAL_MOUNTS.iter().any(|name| path.contains(&format!("[{name}")));
     let paths: BTreeSet<&String> = original.keys().chain(on_disk.keys()).collect();
-    let edited = paths.into_iter().filter(|&path| on_disk.get(path) != original.get(path) && !is_optional(path));
+    let edited = paths
+        .into_iter()
+        .filter(|&path| on_disk.get(path) != original.get(path) && !is_optional(path));
     diff(edited, &on_disk, &next)
 }
 
@@ -35,17 +38,27 @@ pub fn lost_from_kubelet_config(on_disk: &Value, shared: &Value) -> Vec<String> 
         !["containerRuntimeEndpoint", "resolvConf"].contains(&path.as_str())
             && (shared.contains_key(path) || value != "0s")
     });
-    let resolver_was_changed = on_disk.get_key_value("resolvConf").filter(|(_, file)| *file != "/run/systemd/resolve/resolv.conf");
+    let resolver_was_changed = on_disk
+        .get_key_value("resolvConf")
+        .filter(|(_, file)| *file != "/run/systemd/resolve/resolv.conf");
     diff(own.chain(resolver_was_changed).map(|(path, _)| path), &on_disk, &shared)
 }
 
-fn diff<'a>(paths: impl Iterator<Item = &'a String>, before: &Settings, after: &Settings) -> Vec<String> {
+fn diff<'a>(
+    paths: impl Iterator<Item = &'a String>,
+    before: &Settings,
+    after: &Settings,
+) -> Vec<String> {
     let line = |sign: char, path: &str, value: &str| {
         let name = path.rsplit([' ', '.']).next().unwrap_or(path);
         // Variables are where credentials are usually put, under any name.
-        let is_secret = (path.contains("env[") && name == "value") || (text::names_a_secret(name) && !value.starts_with('/'));
+        let is_secret = (path.contains("env[") && name == "value")
+            || (text::names_a_secret(name) && !value.starts_with('/'));
         let value = if is_secret { text::REDACTED } else { value };
-        let short = path.split_once("].").filter(|(start, _)| start.starts_with("spec.containers[")).map_or(path, |(_, rest)| rest);
+        let short = path
+            .split_once("].")
+            .filter(|(start, _)| start.starts_with("spec.containers["))
+            .map_or(path, |(_, rest)| rest);
         match short.strip_prefix("command ").or(short.strip_prefix("args ")) {
             Some(flag) if value.is_empty() => format!("{sign} {flag}"),
             Some(flag) => format!("{sign} {flag}={value}"),
@@ -54,7 +67,10 @@ fn diff<'a>(paths: impl Iterator<Item = &'a String>, before: &Settings, after: &
     };
     paths
         .filter(|&path| before.get(path) != after.get(path))
-        .flat_map(|path| [('-', before), ('+', after)].map(|(sign, side)| Some(line(sign, path, side.get(path)?))))
+        .flat_map(|path| {
+            [('-', before), ('+', after)]
+                .map(|(sign, side)| Some(line(sign, path, side.get(path)?)))
+        })
         .flatten()
         .collect()
 }
@@ -72,7 +88,8 @@ fn flatten(path: &str, value: &Value, settings: &mut Settings) {
             let dot = if path.is_empty() { "" } else { "." };
             // An item's name is already part of its path.
             let is_named_item = path.ends_with(']') && fields.len() > 1;
-            for (key, value) in fields.iter().filter(|(key, _)| !(is_named_item && *key == "name")) {
+            for (key, value) in fields.iter().filter(|(key, _)| !(is_named_item && *key == "name"))
+            {
                 flatten(&format!("{path}{dot}{key}"), value, settings);
             }
         }
@@ -131,7 +148,11 @@ mod tests {
         let mut on_disk = pod("api:old", &["--audit-log-path=/audit", "--changed=2"]);
         on_disk["spec"]["volumes"] = json!([{"name": "audit", "hostPath": {"path": "/audit"}}]);
         assert_eq!(
-            lost_from_manifest(&original, &on_disk, &pod("api:new", &["--changed=1", "--removed=1"])),
+            lost_from_manifest(
+                &original,
+                &on_disk,
+                &pod("api:new", &["--changed=1", "--removed=1"])
+            ),
             [
                 "- --audit-log-path=/audit",
                 "- --changed=2",

@@ -122,7 +122,11 @@ impl Platform for Kubeadm {
 }
 
 /// Runs `job` on every item, a few at a time, and keeps the order.
-async fn each<I: IntoIterator, T>(at_once: usize, items: I, job: impl AsyncFn(I::Item) -> T) -> Vec<T> {
+async fn each<I: IntoIterator, T>(
+    at_once: usize,
+    items: I,
+    job: impl AsyncFn(I::Item) -> T,
+) -> Vec<T> {
     use futures::StreamExt;
     futures::stream::iter(items).map(|item| job(item)).buffered(at_once).collect().await
 }

@@ -29,7 +29,9 @@ pub struct PlaneLink {
 
 impl Links {
     pub fn new(planes: Vec<PlaneLink>) -> Self {
-        let servers = Servers::new(planes.iter().map(|link| (link.host.clone(), link.api().clone())).collect());
+        let servers = Servers::new(
+            planes.iter().map(|link| (link.host.clone(), link.api().clone())).collect(),
+        );
         Self { planes, servers }
     }
 
@@ -39,14 +41,22 @@ impl Links {
     }
 
     pub async fn survey_etcd(&self) -> Survey {
-        let members: Vec<_> = self.planes.iter().filter_map(|link| Some((link.host.as_str(), link.etcd.as_ref()?))).collect();
+        let members: Vec<_> = self
+            .planes
+            .iter()
+            .filter_map(|link| Some((link.host.as_str(), link.etcd.as_ref()?)))
+            .collect();
         Survey::take(&members).await
     }
 
     /// `None` if it does not run there, or does not serve its metrics in the usual place.
     pub async fn kube_proxy_version(&self, host: &funicular_ssh::Host) -> Option<Version> {
         let tunnel = host.tunnel("127.0.0.1", KUBE_PROXY_PORT);
-        Api::through(tunnel, &self.planes.first()?.credentials, Trust::Plain).ok()?.build_version().await.ok()
+        Api::through(tunnel, &self.planes.first()?.credentials, Trust::Plain)
+            .ok()?
+            .build_version()
+            .await
+            .ok()
     }
 }
 
@@ -55,18 +65,27 @@ impl PlaneLink {
     pub async fn open(host: &funicular_ssh::Host, plane: &ControlPlane) -> Result<Self> {
         let [kubeconfig] = scripts::read(host, [scripts::ADMIN_KUBECONFIG]).await?;
         let credentials = Credentials::embedded_in(&kubeconfig).await.map_err(|failure| {
-            failure.about(scripts::ADMIN_KUBECONFIG).about(host.name()).remedy("Make it again with `kubeadm init phase kubeconfig admin`.")
+            failure
+                .about(scripts::ADMIN_KUBECONFIG)
+                .about(host.name())
+                .remedy("Make it again with `kubeadm init phase kubeconfig admin`.")
         })?;
         let tunnel = |Endpoint { address, port }: &Endpoint| host.tunnel(address, *port);
         let (mut components, mut etcd) = (BTreeMap::new(), None);
         for (&component, manifest) in &plane.manifests {
             let endpoint = manifest.endpoint(component);
             if component == Component::Etcd {
-                let [authority, certificate, key] = scripts::read(host, plane.etcd_credentials()).await?;
+                let [authority, certificate, key] =
+                    scripts::read(host, plane.etcd_credentials()).await?;
                 let credentials = funicular_etcd::Credentials { authority, certificate, key };
-                etcd = Some(funicular_etcd::Client::new(tunnel(&endpoint), &endpoint.url("https"), &credentials)?);
+                etcd = Some(funicular_etcd::Client::new(
+                    tunnel(&endpoint),
+                    &endpoint.url("https"),
+                    &credentials,
+                )?);
             } else {
-                let trust = if component.is_controller() { Trust::Loopback } else { Trust::ApiServer };
+                let trust =
+                    if component.is_controller() { Trust::Loopback } else { Trust::ApiServer };
                 components.insert(component, Api::through(tunnel(&endpoint), &credentials, trust)?);
             }
         }
@@ -82,7 +101,11 @@ impl PlaneLink {
         let missing = || Failure::new("it has no manifest");
         match component {
             Component::Etcd => {
-                let (_, report) = survey.reports.iter().find(|(host, _)| *host == self.host).ok_or_else(missing)?;
+                let (_, report) = survey
+                    .reports
+                    .iter()
+                    .find(|(host, _)| *host == self.host)
+                    .ok_or_else(missing)?;
                 report.clone().map(|report| report.version)
             }
             Component::ApiServer => self.ready_version().await,

@@ -33,7 +33,8 @@ pub struct Endpoint {
 }
 
 impl Component {
-    pub const ALL: [Self; 4] = [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Scheduler];
+    pub const ALL: [Self; 4] =
+        [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Scheduler];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -64,7 +65,8 @@ impl Manifest {
         if container["command"].as_array().is_none_or(Vec::is_empty) {
             return Err(Failure::new("its container has no command"));
         }
-        let image = container["image"].as_str().unwrap_or_default().parse().map_err(Failure::new)?;
+        let image =
+            container["image"].as_str().unwrap_or_default().parse().map_err(Failure::new)?;
         Ok(Self { text, pod, image })
     }
 
@@ -88,7 +90,9 @@ impl Manifest {
         let variables = self.pod["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
         variables
             .filter_map(|variable| Some((variable["name"].as_str()?, variable["value"].as_str()?)))
-            .filter(|(name, _)| name.to_ascii_lowercase().ends_with("_proxy") && !name.starts_with('-'))
+            .filter(|(name, _)| {
+                name.to_ascii_lowercase().ends_with("_proxy") && !name.starts_with('-')
+            })
             .map(|(name, value)| format!("{name}={value}"))
             .collect()
     }
@@ -97,7 +101,9 @@ impl Manifest {
     /// not do: that can be a virtual one, which leads to another server.
     pub fn endpoint(&self, component: Component) -> Endpoint {
         let (address, port) = if component == Component::Etcd {
-            let url = self.flag("listen-client-urls").and_then(|urls| urls.split(',').next()?.split_once("://"));
+            let url = self
+                .flag("listen-client-urls")
+                .and_then(|urls| urls.split(',').next()?.split_once("://"));
             url.and_then(|(_, place)| place.rsplit_once(':')).unzip()
         } else {
             (self.flag("bind-address"), self.flag("secure-port"))
@@ -117,7 +123,12 @@ impl Manifest {
         let recorded = self.pod["metadata"]["annotations"][annotation].as_str();
         let recorded = recorded.and_then(|text| text.parse::<std::net::SocketAddr>().ok());
         recorded.map_or_else(
-            || Endpoint::local(self.flag("advertise-address"), self.endpoint(Component::ApiServer).port),
+            || {
+                Endpoint::local(
+                    self.flag("advertise-address"),
+                    self.endpoint(Component::ApiServer).port,
+                )
+            },
             |place| Endpoint { address: place.ip().to_string(), port: place.port() },
         )
     }
@@ -139,7 +150,11 @@ impl Endpoint {
 
     pub fn url(&self, scheme: &str) -> String {
         let Self { address, port } = self;
-        if self.is_ipv6() { format!("{scheme}://[{address}]:{port}") } else { format!("{scheme}://{address}:{port}") }
+        if self.is_ipv6() {
+            format!("{scheme}://[{address}]:{port}")
+        } else {
+            format!("{scheme}://{address}:{port}")
+        }
     }
 }
 
@@ -163,7 +178,8 @@ pub fn parse_yaml(text: &str) -> Result<Value> {
         with_snippet: false,
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
     };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| Failure::new(format!("it is not valid YAML: {error}")))
+    serde_saphyr::from_str_with_options(text, options)
+        .map_err(|error| Failure::new(format!("it is not valid YAML: {error}")))
 }
 
 impl fmt::Display for Component {
@@ -183,7 +199,8 @@ mod tests {
     use super::*;
 
     fn etcd(container: &str) -> Result<Manifest> {
-        let text = format!("kind: Pod\nmetadata: {{name: etcd}}\nspec:\n  containers:\n  - {container}\n");
+        let text =
+            format!("kind: Pod\nmetadata: {{name: etcd}}\nspec:\n  containers:\n  - {container}\n");
         Manifest::parse(Component::Etcd, text)
     }
 
@@ -198,7 +215,8 @@ mod tests {
     #[test]
     fn finds_the_listener_on_this_host() {
         let url = |urls: &str| {
-            let manifest = etcd(&format!("{{image: etcd, command: [etcd, '--listen-client-urls={urls}']}}"));
+            let manifest =
+                etcd(&format!("{{image: etcd, command: [etcd, '--listen-client-urls={urls}']}}"));
             manifest.unwrap().endpoint(Component::Etcd).url("https")
         };
         assert_eq!(url("https://[::1]:2379,https://[fd00::1]:2379"), "https://[::1]:2379");

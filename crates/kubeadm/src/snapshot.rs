@@ -164,7 +164,8 @@ impl Host {
 
     /// Where this host has, or will be given, the kubeadm of `version`.
     pub fn kubeadm(&self, version: Version) -> String {
-        let installed = self.binaries.get("kubeadm").filter(|binary| binary.version == Some(version));
+        let installed =
+            self.binaries.get("kubeadm").filter(|binary| binary.version == Some(version));
         installed.map_or_else(|| staged_path(version, "kubeadm"), |binary| binary.path.clone())
     }
 
@@ -173,13 +174,19 @@ impl Host {
     }
 
     pub fn place<'a>(&'a self, plane: &ControlPlane) -> Place<'a> {
-        Place { node: &self.node, api: plane.api_server().advertised(), runtime: self.kubelet.runtime() }
+        Place {
+            node: &self.node,
+            api: plane.api_server().advertised(),
+            runtime: self.kubelet.runtime(),
+        }
     }
 
     /// Every Kubernetes process on it that said what it is.
     pub fn running(&self) -> impl Iterator<Item = (&'static str, Version)> {
         let plane = self.control_plane.iter().flat_map(|plane| {
-            Component::ALL[1..].iter().map(|&component| (component.name(), plane.version_of(component)))
+            Component::ALL[1..]
+                .iter()
+                .map(|&component| (component.name(), plane.version_of(component)))
         });
         let own = [("kubelet", self.kubelet.running), ("kube-proxy", self.kube_proxy)];
         plane.chain(own).filter_map(|(name, version)| Some((name, version?)))
@@ -204,7 +211,9 @@ impl Kubelet {
 
     /// `None` if its health endpoint is switched off.
     pub fn health_endpoint(&self) -> Option<Endpoint> {
-        let port = self.flag("healthz-port").map_or(self.config["healthzPort"].as_u64(), |port| port.parse().ok());
+        let port = self
+            .flag("healthz-port")
+            .map_or(self.config["healthzPort"].as_u64(), |port| port.parse().ok());
         let address = self.flag("healthz-bind-address").or(self.setting("healthzBindAddress"));
         let port = u16::try_from(port.unwrap_or(10248)).ok().filter(|&port| port != 0)?;
         Some(Endpoint::local(address, port))
@@ -213,7 +222,10 @@ impl Kubelet {
     /// Where it keeps its serving certificate, if it asks the cluster for one.
     pub fn requested_certificate(&self) -> Option<String> {
         let asks = self.config["serverTLSBootstrap"] == true
-            || self.command.iter().any(|word| ["--rotate-server-certificates", "--rotate-server-certificates=true"].contains(&word.as_str()));
+            || self.command.iter().any(|word| {
+                ["--rotate-server-certificates", "--rotate-server-certificates=true"]
+                    .contains(&word.as_str())
+            });
         let folder = self.flag("cert-dir").unwrap_or("/var/lib/kubelet/pki");
         asks.then(|| format!("{folder}/kubelet-server-current.pem"))
     }
@@ -226,7 +238,8 @@ impl ControlPlane {
 
     /// The authority, certificate and key with which the API server reaches etcd.
     pub fn etcd_credentials(&self) -> [&str; 3] {
-        ["etcd-cafile", "etcd-certfile", "etcd-keyfile"].map(|name| self.api_server().flag(name).unwrap_or_default())
+        ["etcd-cafile", "etcd-certfile", "etcd-keyfile"]
+            .map(|name| self.api_server().flag(name).unwrap_or_default())
     }
 
     pub fn version_of(&self, component: Component) -> Option<Version> {

@@ -11,11 +11,20 @@ impl Snapshot {
     /// `heading_for` is the target of an unfinished run, if there is one.
     pub fn status(&self, heading_for: Option<Version>) -> Status {
         let mut nodes = self.nodes();
-        let mut hosts: Vec<_> = self.hosts.iter().map(|host| self.host_status(host, nodes.remove(host.node.as_str()))).collect();
+        let mut hosts: Vec<_> = self
+            .hosts
+            .iter()
+            .map(|host| self.host_status(host, nodes.remove(host.node.as_str())))
+            .collect();
         for (name, failure) in &self.unreachable {
             let node = nodes.remove(name.as_str());
             let pool = Node::pool(node.is_some_and(|node| node.is_control_plane));
-            hosts.push(HostStatus { name: text::scrub(name), pool, running: BTreeMap::new(), conditions: vec![failure.message.clone()] });
+            hosts.push(HostStatus {
+                name: text::scrub(name),
+                pool,
+                running: BTreeMap::new(),
+                conditions: vec![failure.message.clone()],
+            });
         }
         hosts.extend(nodes.into_values().map(|node| {
             let mut status = node.status();
@@ -28,16 +37,33 @@ impl Snapshot {
     fn host_status(&self, host: &Host, node: Option<&Node>) -> HostStatus {
         let mut running = BTreeMap::from([("kubelet".to_owned(), host.kubelet.running)]);
         running.extend(host.kube_proxy.map(|version| ("kube-proxy".to_owned(), Some(version))));
-        let mut conditions = node.map_or_else(|| vec!["not a node of this cluster".into()], |node| node.status().conditions);
+        let mut conditions = node.map_or_else(
+            || vec!["not a node of this cluster".into()],
+            |node| node.status().conditions,
+        );
         for (component, version) in host.control_plane.iter().flat_map(|plane| &plane.running) {
             running.insert(component.to_string(), version.as_ref().ok().copied());
         }
         if host.step_is_running {
             conditions.push("a step is under way".into());
         } else if host.installed("kubelet") != host.kubelet.running {
-            conditions.extend(host.installed("kubelet").map(|version| format!("kubelet {version} is installed but not running")));
+            conditions.extend(
+                host.installed("kubelet")
+                    .map(|version| format!("kubelet {version} is installed but not running")),
+            );
         }
-        conditions.extend(self.etcd.report(&host.name).into_iter().flat_map(|report| &report.troubles).map(|trouble| text::scrub(trouble)));
-        HostStatus { name: text::scrub(&host.name), pool: Node::pool(host.control_plane.is_some()), running, conditions }
+        conditions.extend(
+            self.etcd
+                .report(&host.name)
+                .into_iter()
+                .flat_map(|report| &report.troubles)
+                .map(|trouble| text::scrub(trouble)),
+        );
+        HostStatus {
+            name: text::scrub(&host.name),
+            pool: Node::pool(host.control_plane.is_some()),
+            running,
+            conditions,
+        }
     }
 }

@@ -75,28 +75,48 @@ impl<'a> Reading<'a> {
 
     fn require_before(&mut self, earlier: &[&Step<Action>], later: &[&Step<Action>], why: &str) {
         for late in later {
-            let early = earlier.iter().find(|early| early.id != late.id && !self.order.precedes(early, late));
-            self.violations.extend(early.map(|early| format!("{why}: {} must follow {}", late.id, early.id)));
+            let early = earlier
+                .iter()
+                .find(|early| early.id != late.id && !self.order.precedes(early, late));
+            self.violations
+                .extend(early.map(|early| format!("{why}: {} must follow {}", late.id, early.id)));
         }
     }
 
     /// The oldest that a process can be at `moment`; at the end, if there is no moment.
-    fn surely(&self, host: &Host, component: Component, moment: Option<&Step<Action>>) -> Option<Version> {
-        let done = self.steps_on(host).iter().filter(|step| moment.is_none_or(|moment| self.order.precedes(step, moment)));
+    fn surely(
+        &self,
+        host: &Host,
+        component: Component,
+        moment: Option<&Step<Action>>,
+    ) -> Option<Version> {
+        let done = self
+            .steps_on(host)
+            .iter()
+            .filter(|step| moment.is_none_or(|moment| self.order.precedes(step, moment)));
         let reported = host.control_plane.as_ref()?.version_of(component);
         done.filter_map(|step| raises(step, component)).chain(reported).max()
     }
 
     fn one_at_a_time(&mut self) {
         let restarts = self.restarts();
-        self.require(self.order.at_most(1, &restarts), || "quorum: two etcd members could stop together".into());
+        self.require(self.order.at_most(1, &restarts), || {
+            "quorum: two etcd members could stop together".into()
+        });
 
-        let workers = self.steps(|action| matches!(action, Action::UpgradeKubelet { restart: None, .. }));
-        self.require(self.order.at_most(WORKERS_AT_ONCE, &workers), || "capacity: too many workers could be out together".into());
+        let workers =
+            self.steps(|action| matches!(action, Action::UpgradeKubelet { restart: None, .. }));
+        self.require(self.order.at_most(WORKERS_AT_ONCE, &workers), || {
+            "capacity: too many workers could be out together".into()
+        });
 
-        for drain in self.steps(|action| matches!(action, Action::UpgradeKubelet { drain: true, .. })) {
+        for drain in
+            self.steps(|action| matches!(action, Action::UpgradeKubelet { drain: true, .. }))
+        {
             let restart = restarts.iter().find(|restart| self.order.may_overlap(drain, restart));
-            self.violations.extend(restart.map(|restart| format!("endpoints: {} could evict while {} stops the leader", drain.id, restart.id)));
+            self.violations.extend(restart.map(|restart| {
+                format!("endpoints: {} could evict while {} stops the leader", drain.id, restart.id)
+            }));
         }
         for host in &self.snapshot.hosts {
             for step in self.steps_on(host).to_vec() {
@@ -108,8 +128,13 @@ impl<'a> Reading<'a> {
             }
         }
         let pulls = self.snapshot.control_planes().flat_map(|(host, _)| self.steps_on(host));
-        let pulls: Steps = pulls.filter(|step| matches!(step.action, Action::PullImages { .. })).copied().collect();
-        self.require(self.order.at_most(1, &pulls), || "quorum: pulls could starve two etcd members together".into());
+        let pulls: Steps = pulls
+            .filter(|step| matches!(step.action, Action::PullImages { .. }))
+            .copied()
+            .collect();
+        self.require(self.order.at_most(1, &pulls), || {
+            "quorum: pulls could starve two etcd members together".into()
+        });
     }
 
     fn staging_comes_first(&mut self) {
@@ -118,32 +143,49 @@ impl<'a> Reading<'a> {
         // One pull from each stage stands for all of that stage, unless they share it with a later
         // step. That keeps this linear on large clusters.
         for stage in &self.plan.stages {
-            let (own, others): (Steps, Steps) = stage.steps.iter().partition(|step| matches!(step.action, Action::PullImages { .. }));
+            let (own, others): (Steps, Steps) = stage
+                .steps
+                .iter()
+                .partition(|step| matches!(step.action, Action::PullImages { .. }));
             self.require_before(&own, &others, "staging");
         }
         let rest = self.steps(|action| !matches!(action, Action::PullImages { .. }));
         self.require_before(pulls.last().copied().as_slice(), &rest, "staging");
 
         for restart in self.restarts() {
-            let is_backed_up = self.snapshot.is_backed_up || backups.iter().any(|backup| self.order.precedes(backup, restart));
-            self.require(is_backed_up, || format!("backup: {} could stop etcd without one", restart.id));
+            let is_backed_up = self.snapshot.is_backed_up
+                || backups.iter().any(|backup| self.order.precedes(backup, restart));
+            self.require(is_backed_up, || {
+                format!("backup: {} could stop etcd without one", restart.id)
+            });
         }
-        let addon_images: Vec<&Image> = self.plan.steps().filter_map(|step| match &step.action {
-            Action::UpgradeAddon { image, .. } => Some(image),
-            _ => None,
-        }).collect();
+        let addon_images: Vec<&Image> = self
+            .plan
+            .steps()
+            .filter_map(|step| match &step.action {
+                Action::UpgradeAddon { image, .. } => Some(image),
+                _ => None,
+            })
+            .collect();
         for host in &self.snapshot.hosts {
             let (mut needed, mut pulled) = (addon_images.clone(), Vec::new());
             for step in self.steps_on(host) {
                 match &step.action {
                     Action::PullImages { images, .. } => pulled.extend(images),
-                    Action::SwapControlPlane { writes, .. } => needed.extend(writes.values().map(|new| &new.image)),
-                    Action::UpgradeKubelet { .. } => needed.extend(self.snapshot.target.as_ref().map(|target| &target.pause)),
+                    Action::SwapControlPlane { writes, .. } => {
+                        needed.extend(writes.values().map(|new| &new.image))
+                    }
+                    Action::UpgradeKubelet { .. } => {
+                        needed.extend(self.snapshot.target.as_ref().map(|target| &target.pause))
+                    }
                     _ => {}
                 }
             }
-            let absent = needed.into_iter().find(|image| !host.has_image(image) && !pulled.contains(image));
-            self.violations.extend(absent.map(|image| format!("staging: {image} is never pulled on {}", host.name)));
+            let absent =
+                needed.into_iter().find(|image| !host.has_image(image) && !pulled.contains(image));
+            self.violations.extend(
+                absent.map(|image| format!("staging: {image} is never pulled on {}", host.name)),
+            );
         }
     }
 
@@ -151,28 +193,41 @@ impl<'a> Reading<'a> {
         let planes: Vec<_> = self.snapshot.control_planes().collect();
         for step in self.plan.steps() {
             let is_here = |host: &Host| host.name == funicular_core::Action::subject(&step.action);
-            let controllers = raises(step, Component::ControllerManager).max(raises(step, Component::Scheduler));
+            let controllers =
+                raises(step, Component::ControllerManager).max(raises(step, Component::Scheduler));
             let (client, reaches_all) = match &step.action {
-                Action::SwapControlPlane { .. } => {
-                    (controllers, planes.iter().any(|(host, plane)| is_here(host) && !plane.controllers_are_local))
+                Action::SwapControlPlane { .. } => (
+                    controllers,
+                    planes
+                        .iter()
+                        .any(|(host, plane)| is_here(host) && !plane.controllers_are_local),
+                ),
+                Action::UpgradeKubelet { version, .. } | Action::Reconcile { version } => {
+                    (Some(*version), true)
                 }
-                Action::UpgradeKubelet { version, .. } | Action::Reconcile { version } => (Some(*version), true),
-                Action::UpgradeAddon { addon: Addon::KubeProxy, image } => (image.tag().map(|tag| tag.version), true),
+                Action::UpgradeAddon { addon: Addon::KubeProxy, image } => {
+                    (image.tag().map(|tag| tag.version), true)
+                }
                 _ => (None, false),
             };
             for (host, _) in planes.iter().filter(|(host, _)| reaches_all || is_here(host)) {
                 let own = raises(step, Component::ApiServer).filter(|_| is_here(host));
                 let server = own.or(self.surely(host, Component::ApiServer, Some(step)));
-                self.require(client <= server, || format!("skew: {} could be newer than the API server on {}", step.id, host.name));
+                self.require(client <= server, || {
+                    format!("skew: {} could be newer than the API server on {}", step.id, host.name)
+                });
             }
 
             let Some(server) = raises(step, Component::ApiServer) else { continue };
             for host in &self.snapshot.hosts {
                 let too_old = host.running().find(|&(name, version)| {
-                    let allowed = if ["kubelet", "kube-proxy"].contains(&name) { NODE_SKEW } else { 1 };
+                    let allowed =
+                        if ["kubelet", "kube-proxy"].contains(&name) { NODE_SKEW } else { 1 };
                     server.minor.ahead_of(version.minor) > allowed
                 });
-                self.violations.extend(too_old.map(|(name, _)| format!("skew: {} leaves {name} on {} too far behind", step.id, host.name)));
+                self.violations.extend(too_old.map(|(name, _)| {
+                    format!("skew: {} leaves {name} on {} too far behind", step.id, host.name)
+                }));
             }
         }
     }
@@ -191,7 +246,9 @@ impl<'a> Reading<'a> {
         let restarts = self.restarts();
         for user in reconciles.iter().chain(&addons).chain(&pins) {
             let restart = restarts.iter().find(|restart| self.order.may_overlap(user, restart));
-            self.violations.extend(restart.map(|restart| format!("API: {} could lose its server to {}", user.id, restart.id)));
+            self.violations.extend(restart.map(|restart| {
+                format!("API: {} could lose its server to {}", user.id, restart.id)
+            }));
         }
     }
 
@@ -201,17 +258,28 @@ impl<'a> Reading<'a> {
         let mut minor_changes = Steps::new();
         for host in &hosts {
             for step in self.steps_on(host).to_vec() {
-                let (Some(to), Some(from)) = (raises(step, Component::Etcd), self.surely(host, Component::Etcd, Some(step))) else { continue };
-                self.require(from <= to, || format!("etcd: {} goes back from {from} to {to}", step.id));
+                let (Some(to), Some(from)) =
+                    (raises(step, Component::Etcd), self.surely(host, Component::Etcd, Some(step)))
+                else {
+                    continue;
+                };
+                self.require(from <= to, || {
+                    format!("etcd: {} goes back from {from} to {to}", step.id)
+                });
                 if to.minor <= from.minor {
                     continue;
                 }
                 minor_changes.push(step);
                 for member in &hosts {
-                    let is_ready = self.surely(member, Component::Etcd, Some(step)).is_some_and(|at| {
-                        at.minor == to.minor || (at.minor.next() == to.minor && safe_etcd_patch(at.minor).is_none_or(|safe| at >= safe))
+                    let is_ready =
+                        self.surely(member, Component::Etcd, Some(step)).is_some_and(|at| {
+                            at.minor == to.minor
+                                || (at.minor.next() == to.minor
+                                    && safe_etcd_patch(at.minor).is_none_or(|safe| at >= safe))
+                        });
+                    self.require(is_ready, || {
+                        format!("etcd: {} could meet an unsafe patch on {}", step.id, member.name)
                     });
-                    self.require(is_ready, || format!("etcd: {} could meet an unsafe patch on {}", step.id, member.name));
                 }
             }
         }
@@ -220,8 +288,10 @@ impl<'a> Reading<'a> {
         let Some(&backup) = backups.last() else {
             return self.violations.push(format!("backup: {} needs a fresh one", first.id));
         };
-        let is_last = |step: &&Step<Action>| minor_changes.iter().any(|change| change.id == step.id);
-        let others = self.steps(|action| !matches!(action, Action::PinEtcd { .. } | Action::BackUpEtcd { .. }));
+        let is_last =
+            |step: &&Step<Action>| minor_changes.iter().any(|change| change.id == step.id);
+        let others = self
+            .steps(|action| !matches!(action, Action::PinEtcd { .. } | Action::BackUpEtcd { .. }));
         let others: Steps = others.into_iter().filter(|step| !is_last(step)).collect();
         self.require_before(&others, &[backup], "etcd's minor changes last");
         self.require_before(&[backup], &minor_changes, "backup");
@@ -231,18 +301,35 @@ impl<'a> Reading<'a> {
         let target = Some(goal.version());
         for host in &self.snapshot.hosts {
             let is_plane = host.control_plane.is_some();
-            if !(if is_plane { goal.scope.covers_control_plane() } else { goal.scope.covers_workers() }) {
-                let touched = self.steps_on(host).iter().find(|step| matches!(step.action, Action::SwapControlPlane { .. } | Action::UpgradeKubelet { .. }));
-                self.violations.extend(touched.map(|step| format!("scope: {} is outside --only", step.id)));
+            if !(if is_plane {
+                goal.scope.covers_control_plane()
+            } else {
+                goal.scope.covers_workers()
+            }) {
+                let touched = self.steps_on(host).iter().find(|step| {
+                    matches!(
+                        step.action,
+                        Action::SwapControlPlane { .. } | Action::UpgradeKubelet { .. }
+                    )
+                });
+                self.violations
+                    .extend(touched.map(|step| format!("scope: {} is outside --only", step.id)));
                 continue;
             }
             let upgraded = self.steps_on(host).iter().any(|step| matches!(step.action, Action::UpgradeKubelet { version, .. } if Some(version) == target));
-            self.require(upgraded || host.kubelet.running == target, || format!("goal: the kubelet on {} stays behind", host.name));
+            self.require(upgraded || host.kubelet.running == target, || {
+                format!("goal: the kubelet on {} stays behind", host.name)
+            });
             for &component in Component::ALL[1..].iter().filter(|_| is_plane) {
-                self.require(self.surely(host, component, None) == target, || format!("goal: {component} on {} stays behind", host.name));
+                self.require(self.surely(host, component, None) == target, || {
+                    format!("goal: {component} on {} stays behind", host.name)
+                });
             }
         }
-        let reconciled = self.plan.steps().any(|step| matches!(step.action, Action::Reconcile { .. }));
-        self.require(reconciled || self.snapshot.config.version() == target, || "goal: kubeadm-config stays behind".into());
+        let reconciled =
+            self.plan.steps().any(|step| matches!(step.action, Action::Reconcile { .. }));
+        self.require(reconciled || self.snapshot.config.version() == target, || {
+            "goal: kubeadm-config stays behind".into()
+        });
     }
 }

@@ -33,7 +33,11 @@ pub struct EtcdRoute {
 impl<'a> Work<'a> {
     pub fn covers(self, host: &Host) -> bool {
         let scope = self.goal.scope;
-        if host.control_plane.is_some() { scope.covers_control_plane() } else { scope.covers_workers() }
+        if host.control_plane.is_some() {
+            scope.covers_control_plane()
+        } else {
+            scope.covers_workers()
+        }
     }
 
     /// The hosts whose kubelet must be replaced, or only restarted.
@@ -50,7 +54,9 @@ impl<'a> Work<'a> {
     pub fn binaries(self, host: &Host) -> Vec<&'static str> {
         if self.upgrades_kubelet(host) {
             host.binaries.keys().copied().collect()
-        } else if host.control_plane.is_some() && host.installed("kubeadm") != Some(self.goal.version()) {
+        } else if host.control_plane.is_some()
+            && host.installed("kubeadm") != Some(self.goal.version())
+        {
             vec!["kubeadm"]
         } else {
             Vec::new()
@@ -63,7 +69,8 @@ impl<'a> Work<'a> {
     }
 
     pub fn reconciles(self) -> bool {
-        self.goal.scope.covers_control_plane() && self.snapshot.config.version() != Some(self.goal.version())
+        self.goal.scope.covers_control_plane()
+            && self.snapshot.config.version() != Some(self.goal.version())
     }
 
     /// The operator's choice, else the cluster's pin, else the target kubeadm's choice. kubeadm's
@@ -75,14 +82,17 @@ impl<'a> Work<'a> {
     /// The tag to record in the cluster's configuration, so that kubeadm agrees with us later.
     pub fn etcd_pin(self) -> Option<Tag> {
         let configured = self.snapshot.target.as_ref()?.etcd.tag();
-        let chosen = self.goal.release.etcd.clone().filter(|chosen| Some(chosen) != configured.as_ref());
+        let chosen =
+            self.goal.release.etcd.clone().filter(|chosen| Some(chosen) != configured.as_ref());
         chosen.filter(|_| self.goal.scope.covers_control_plane())
     }
 
     pub fn etcd_route(self, plane: &ControlPlane) -> Option<EtcdRoute> {
         let written = plane.manifests.get(&Component::Etcd)?.image.tag();
-        let running = plane.version_of(Component::Etcd).or(written.as_ref().map(|tag| tag.version))?;
-        let current = written.filter(|tag| tag.version == running).or_else(|| kubeadm_tag(running))?;
+        let running =
+            plane.version_of(Component::Etcd).or(written.as_ref().map(|tag| tag.version))?;
+        let current =
+            written.filter(|tag| tag.version == running).or_else(|| kubeadm_tag(running))?;
         EtcdRoute::between(current, self.wanted_etcd()?)
     }
 
@@ -92,7 +102,8 @@ impl<'a> Work<'a> {
             return BTreeSet::new();
         }
         let is_behind = |&component: &Component| !plane.is_at(component, self.goal.version());
-        let mut components: BTreeSet<_> = Component::ALL[1..].iter().copied().filter(is_behind).collect();
+        let mut components: BTreeSet<_> =
+            Component::ALL[1..].iter().copied().filter(is_behind).collect();
         let etcd_is_behind = self.etcd_route(plane).is_some_and(|route| {
             !plane.is_at(Component::Etcd, route.first.version)
                 || plane.manifests[&Component::Etcd].image.tag() != Some(route.first)
@@ -105,9 +116,15 @@ impl<'a> Work<'a> {
     }
 
     /// Every manifest that will be written on this host, in order.
-    pub fn manifests(self, plane: &'a ControlPlane) -> impl Iterator<Item = (Component, &'a Manifest)> {
+    pub fn manifests(
+        self,
+        plane: &'a ControlPlane,
+    ) -> impl Iterator<Item = (Component, &'a Manifest)> {
         let rendered = &plane.rendered;
-        let first = self.components(plane).into_iter().filter_map(|component| Some((component, rendered.next.get(&component)?)));
+        let first = self
+            .components(plane)
+            .into_iter()
+            .filter_map(|component| Some((component, rendered.next.get(&component)?)));
         first.chain(rendered.last_etcd.iter().map(|manifest| (Component::Etcd, manifest)))
     }
 
@@ -119,11 +136,19 @@ impl<'a> Work<'a> {
             let is_ahead = workload.image.as_ref().and_then(version) > version(image);
             let has_leftovers = match addon {
                 Addon::CoreDns => *has_saved_corefile,
-                Addon::KubeProxy => hosts.iter().any(|host| host.kube_proxy.is_some_and(|v| v != self.goal.version())),
+                Addon::KubeProxy => hosts
+                    .iter()
+                    .any(|host| host.kube_proxy.is_some_and(|v| v != self.goal.version())),
             };
-            !is_ahead && (workload.image.as_ref() != Some(image) || workload.unfinished.is_some() || has_leftovers)
+            !is_ahead
+                && (workload.image.as_ref() != Some(image)
+                    || workload.unfinished.is_some()
+                    || has_leftovers)
         };
-        let wanted = target.iter().filter(|_| self.goal.scope.covers_workers()).flat_map(|target| &target.addons);
+        let wanted = target
+            .iter()
+            .filter(|_| self.goal.scope.covers_workers())
+            .flat_map(|target| &target.addons);
         wanted.map(|(&addon, image)| (addon, image)).filter(is_behind).collect()
     }
 

@@ -26,7 +26,10 @@ pub struct Mirror {
 enum Source {
     Folder(PathBuf),
     /// The client is made when first needed, so that a machine with no trust store can do the rest.
-    Site { base: String, client: OnceCell<Result<reqwest::Client>> },
+    Site {
+        base: String,
+        client: OnceCell<Result<reqwest::Client>>,
+    },
 }
 
 /// One binary for one architecture.
@@ -42,7 +45,10 @@ impl Mirror {
     pub fn new(location: Option<&str>, cache: PathBuf) -> Result<Self> {
         let location = location.unwrap_or(OFFICIAL);
         let source = if location.starts_with("http://") || location.starts_with("https://") {
-            Source::Site { base: location.trim_end_matches('/').to_owned(), client: OnceCell::new() }
+            Source::Site {
+                base: location.trim_end_matches('/').to_owned(),
+                client: OnceCell::new(),
+            }
         } else {
             let folder = Path::new(location.strip_prefix("file://").unwrap_or(location));
             if !folder.join("release").is_dir() {
@@ -63,8 +69,11 @@ impl Mirror {
         let path = format!("release/stable-{minor}.txt");
         let named = self.read_small(&path).await?.and_then(|text| text.parse::<Version>().ok());
         named.filter(|version| version.minor == minor).ok_or_else(|| {
-            Failure::new(format!("unknown version {minor}: {} names no release of it", self.show(&path)))
-                .remedy(format!("Check the version, or name the patch, as in --to {minor}.0."))
+            Failure::new(format!(
+                "unknown version {minor}: {} names no release of it",
+                self.show(&path)
+            ))
+            .remedy(format!("Check the version, or name the patch, as in --to {minor}.0."))
         })
     }
 
@@ -76,10 +85,14 @@ impl Mirror {
         }
         let listed = format!("{path}.sha256");
         let checksum = self.read_small(&listed).await?.ok_or_else(|| {
-            Failure::new(format!("unknown version {version} for {arch}: there is no {}", self.show(&listed)))
-                .remedy("Check the version, or add that file and its binary to the mirror.")
+            Failure::new(format!(
+                "unknown version {version} for {arch}: there is no {}",
+                self.show(&listed)
+            ))
+            .remedy("Check the version, or add that file and its binary to the mirror.")
         })?;
-        let sha256 = checksum.trim_start_matches('\u{feff}').split_whitespace().next().unwrap_or_default();
+        let sha256 =
+            checksum.trim_start_matches('\u{feff}').split_whitespace().next().unwrap_or_default();
         if sha256.len() != 64 || !sha256.chars().all(|c| c.is_ascii_hexdigit()) {
             return Err(Failure::new(format!("{} is not a SHA-256 checksum", self.show(&listed)))
                 .remedy("Copy it again from the official download site."));
@@ -147,12 +160,15 @@ impl Mirror {
             match std::fs::read(folder.join(path)) {
                 Ok(content) => bytes = content,
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-                Err(error) => return Err(Failure::cannot(format!("read {}", self.show(path)), &error)),
+                Err(error) => {
+                    return Err(Failure::cannot(format!("read {}", self.show(path)), &error));
+                }
             }
         } else {
             let Some(mut response) = self.get(path).await? else { return Ok(None) };
             while bytes.len() < SMALL_FILE
-                && let Some(chunk) = response.chunk().await.map_err(|e| self.unreachable(path, e))?
+                && let Some(chunk) =
+                    response.chunk().await.map_err(|e| self.unreachable(path, e))?
             {
                 bytes.extend(chunk);
             }
@@ -190,7 +206,9 @@ fn http_client() -> Result<reqwest::Client> {
     // This fails only if a provider is installed already, which serves as well.
     #[expect(deprecated, reason = "kube uses ring too, and one provider is enough")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_mins(1));
+    let client = reqwest::Client::builder()
+        .connect_timeout(Duration::from_secs(15))
+        .read_timeout(Duration::from_mins(1));
     client.build().map_err(|error| Failure::cannot("set up an HTTP client", &error))
 }
 
@@ -198,7 +216,10 @@ async fn digest_of(path: &Path) -> Result<String> {
     let file = path.to_owned();
     let digest = tokio::task::spawn_blocking(move || {
         let mut digest = Sha256::new();
-        io::copy(&mut io::BufReader::with_capacity(1 << 20, std::fs::File::open(file)?), &mut digest)?;
+        io::copy(
+            &mut io::BufReader::with_capacity(1 << 20, std::fs::File::open(file)?),
+            &mut digest,
+        )?;
         Ok(text::hex(&digest.finalize()))
     });
     let digest = digest.await.map_err(io::Error::other).flatten();

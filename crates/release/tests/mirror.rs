@@ -23,7 +23,8 @@ fn serve(root: PathBuf) -> String {
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
             let file = fs::read_to_string(root.join(&head[0].split(' ').nth(1).unwrap()[1..]));
             let (status, body) = file.map_or((404, String::new()), |body| (200, body));
-            write!(stream, "HTTP/1.0 {status} \r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+            write!(stream, "HTTP/1.0 {status} \r\nContent-Length: {}\r\n\r\n{body}", body.len())
+                .unwrap();
         }
     });
     url
@@ -66,7 +67,10 @@ async fn names_what_is_wrong_without_giving_away_the_password() {
         for (failure, expected) in [
             (mirror.fetch(&tampered).await.err(), "wrong checksum for"),
             (mirror.artifact(VERSION, "arm64", "kubectl").await.err(), "is not a SHA-256"),
-            (mirror.artifact(VERSION, "s390x", "kubelet").await.err(), "unknown version 1.34.3 for s390x"),
+            (
+                mirror.artifact(VERSION, "s390x", "kubelet").await.err(),
+                "unknown version 1.34.3 for s390x",
+            ),
             (mirror.resolve("1.99".parse().unwrap()).await.err(), "unknown version 1.99"),
         ] {
             let message = failure.unwrap().message;

@@ -166,7 +166,8 @@ async fn converse(
     let mut command = master.session.raw_command(format!("{command} || exit 1"));
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().await?;
-    let (stdin, stdout, stderr) = (child.stdin().take(), child.stdout().take(), child.stderr().take());
+    let (stdin, stdout, stderr) =
+        (child.stdin().take(), child.stdout().take(), child.stderr().take());
     let send = async {
         if let Some(mut stdin) = stdin {
             // A command that stops reading has failed, and its own complaint says more.

@@ -82,7 +82,8 @@ mod tests {
 
     #[test]
     fn values_reach_the_script_as_they_are() {
-        for value in ["", "a b", "it's", "$(echo x) `echo y` $HOME", "a\n}\necho z", "\\", "~", "*"] {
+        for value in ["", "a b", "it's", "$(echo x) `echo y` $HOME", "a\n}\necho z", "\\", "~", "*"]
+        {
             let script = Script::new("echo", &[r#"printf '%s|%s' "$VALUE" "$1""#]);
             let output = run(&script.set("VALUE", value).arguments([value]).text());
             assert_eq!(output, format!("{MARK}{value}|{value}"));

@@ -31,7 +31,8 @@ impl tower::Service<http::Uri> for Tunnel {
         let Self { host, address, port } = self.clone();
         Box::pin(async move {
             let stream = UnixStream::connect(host.forward(&address, port).await?).await;
-            let lost = |error| Failure::cannot(format!("use the tunnel to {}", host.name()), &error);
+            let lost =
+                |error| Failure::cannot(format!("use the tunnel to {}", host.name()), &error);
             stream.map(TokioIo::new).map_err(lost)
         })
     }

@@ -36,9 +36,11 @@ pub async fn assess<P: Platform>(
     if let Some(goal) = goal.filter(|_| Verdict::of(&findings) == Verdict::Ready) {
         let violations = P::verify(&snapshot, goal, plan.insert(P::plan(&snapshot, goal)));
         if !violations.is_empty() {
-            return Err(Failure::new("funicular made a plan that breaks its own safety rules, and will not use it")
-                .detail(&violations.join("\n"))
-                .remedy("This is a bug in funicular. Please report it, with these lines."));
+            return Err(Failure::new(
+                "funicular made a plan that breaks its own safety rules, and will not use it",
+            )
+            .detail(&violations.join("\n"))
+            .remedy("This is a bug in funicular. Please report it, with these lines."));
         }
     }
     Ok(Assessment { cluster: P::identity(&snapshot), snapshot, findings, plan })

@@ -7,7 +7,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use funicular_core::{Failure, Finding, Goal, Happening, Outcome, Plan, Result, StepId, Verdict, text};
+use funicular_core::{
+    Failure, Finding, Goal, Happening, Outcome, Plan, Result, StepId, Verdict, text,
+};
 use funicular_engine::{Context, Identity, Journal, Platform, Run, Seen, run_stage};
 
 use crate::{Assessment, assess};
@@ -43,7 +45,13 @@ struct Upgrade<'a, P, O> {
     told: Vec<Finding>,
 }
 
-pub async fn upgrade<P: Platform>(platform: &P, goal: &Goal, journal: Rc<dyn Journal>, operator: &impl Operator, cx: &Context) -> Ending {
+pub async fn upgrade<P: Platform>(
+    platform: &P,
+    goal: &Goal,
+    journal: Rc<dyn Journal>,
+    operator: &impl Operator,
+    cx: &Context,
+) -> Ending {
     let mut upgrade = Upgrade {
         platform,
         goal,
@@ -98,7 +106,11 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
 
             seen = self.reassess().await?;
             plan = self.take_plan(&mut seen).await?;
-            let added: Vec<_> = plan.steps().map(|step| step.id.clone()).filter(|id| !agreed.contains(id)).collect();
+            let added: Vec<_> = plan
+                .steps()
+                .map(|step| step.id.clone())
+                .filter(|id| !agreed.contains(id))
+                .collect();
             if !added.is_empty() {
                 self.ask(&seen.cluster, &plan, true).await?;
                 agreed.extend(added.iter().cloned());
@@ -115,12 +127,15 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
             self.journal_lock = self.journal.hold(&cluster.id).await?;
             if self.journal_lock.is_some() {
                 let latest = self.journal.latest(&cluster.id).await?;
-                return Ok(latest.filter(|run| run.is_unfinished() && run.target() == Some(self.goal.version())));
+                return Ok(latest.filter(|run| {
+                    run.is_unfinished() && run.target() == Some(self.goal.version())
+                }));
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
         self.early_outcome = Outcome::Blocked;
-        Err(Failure::new("another funicular on this machine is upgrading this cluster").remedy("Follow it with `funicular status --watch`."))
+        Err(Failure::new("another funicular on this machine is upgrading this cluster")
+            .remedy("Follow it with `funicular status --watch`."))
     }
 
     /// Looks again, waiting out a lost connection and findings that pass by themselves.
@@ -129,9 +144,9 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
         let began = tokio::time::Instant::now();
         let has_time = || began.elapsed() < SETTLING.min(cx.patience.idle / 2);
         let look = async || match assess(platform, Some(goal), &goal.accepted, cx).await {
-            Ok(seen) if is_settling(&seen) && has_time() => {
-                Ok(Seen::NotYet(text::list(seen.obstacles().map(|found| format!("{}: {}", found.subject, found.message)))))
-            }
+            Ok(seen) if is_settling(&seen) && has_time() => Ok(Seen::NotYet(text::list(
+                seen.obstacles().map(|found| format!("{}: {}", found.subject, found.message)),
+            ))),
             Err(failure) if failure.transient && has_time() => Err(failure),
             result => Ok(Seen::Done(result)),
         };
@@ -144,14 +159,19 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
     /// Reports new findings, and fails if they leave no plan.
     async fn take_plan(&mut self, seen: &mut Assessment<P>) -> Result<Plan<P::Action>> {
         for finding in &seen.findings {
-            let is_known = |told: &Finding| (&told.id, &told.subject) == (&finding.id, &finding.subject);
+            let is_known =
+                |told: &Finding| (&told.id, &told.subject) == (&finding.id, &finding.subject);
             if !self.told.iter().any(is_known) {
                 self.told.push(finding.clone());
                 self.cx.tell(Happening::Found { finding: finding.clone() }).await;
             }
         }
         seen.plan.take().ok_or_else(|| {
-            self.early_outcome = if seen.verdict() == Verdict::Unknown { Outcome::Unknown } else { Outcome::Blocked };
+            self.early_outcome = if seen.verdict() == Verdict::Unknown {
+                Outcome::Unknown
+            } else {
+                Outcome::Blocked
+            };
             let ids: BTreeSet<_> = seen.obstacles().map(|finding| &finding.id).collect();
             Failure::new(format!("the upgrade is blocked by {}", text::list(ids)))
         })
@@ -163,10 +183,16 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
         if agrees { Ok(()) } else { Err(Failure::new("the plan was declined")) }
     }
 
-    async fn begin(&self, seen: &Assessment<P>, plan: &Plan<P::Action>, unfinished: Option<Run>) -> Result<()> {
+    async fn begin(
+        &self,
+        seen: &Assessment<P>,
+        plan: &Plan<P::Action>,
+        unfinished: Option<Run>,
+    ) -> Result<()> {
         let now = self.cx.events.now();
         let attempt = format!("{}-{:06}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_microsecond());
-        let (run, position) = unfinished.as_ref().map_or((&attempt, 0), |run| (&run.id, run.events.len()));
+        let (run, position) =
+            unfinished.as_ref().map_or((&attempt, 0), |run| (&run.id, run.events.len()));
         self.record_to(&seen.cluster, run, position).await;
         let started = Happening::RunStarted {
             target: self.goal.version(),

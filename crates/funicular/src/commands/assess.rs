@@ -18,12 +18,20 @@ pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
         (seen.findings, seen.cluster.version, goal.map(|goal| goal.version()))
     } else {
         let (accepted, api) = (setup.accepted(asked)?, setup.api().await?);
-        (Finding::weigh(without_hosts(&Objects::read(&api).await?), &accepted), api.version().await.ok(), None)
+        (
+            Finding::weigh(without_hosts(&Objects::read(&api).await?), &accepted),
+            api.version().await.ok(),
+            None,
+        )
     };
     let verdict = Verdict::of(&findings);
     match setup.format() {
-        Format::Json => show::json(json!({ "verdict": verdict, "version": version, "target": target, "findings": findings })),
-        Format::Text => Page::stdout().findings(&findings).verdict(&findings, version, target).print(),
+        Format::Json => show::json(
+            json!({ "verdict": verdict, "version": version, "target": target, "findings": findings }),
+        ),
+        Format::Text => {
+            Page::stdout().findings(&findings).verdict(&findings, version, target).print()
+        }
     }
     Ok(verdict.into())
 }
@@ -39,8 +47,12 @@ pub async fn plan(setup: &Setup, asked: &Asked) -> Result<Exit> {
             "findings": seen.findings,
             "plan": plan,
         })),
-        (Format::Text, Some(plan)) => Page::stdout().findings(&seen.findings).plan(&seen.cluster, target, plan).print(),
-        (Format::Text, None) => Page::stdout().findings(&seen.findings).verdict(&seen.findings, version, target).print(),
+        (Format::Text, Some(plan)) => {
+            Page::stdout().findings(&seen.findings).plan(&seen.cluster, target, plan).print()
+        }
+        (Format::Text, None) => {
+            Page::stdout().findings(&seen.findings).verdict(&seen.findings, version, target).print()
+        }
     }
     Ok(seen.verdict().into())
 }
@@ -50,7 +62,16 @@ async fn assess(setup: &Setup, asked: &Asked) -> Result<(Assessment<Kubeadm>, Op
     let assess = async {
         let (accepted, cluster) = (setup.accepted(asked)?, setup.kubeadm().await?);
         let goal = setup.goal(asked).await?;
-        Ok((funicular_upgrade::assess(&cluster, goal.as_ref(), &accepted, &setup.context(&progress)).await?, goal))
+        Ok((
+            funicular_upgrade::assess(
+                &cluster,
+                goal.as_ref(),
+                &accepted,
+                &setup.context(&progress),
+            )
+            .await?,
+            goal,
+        ))
     };
     let assessed = until_interrupted(assess).await;
     progress.clear();

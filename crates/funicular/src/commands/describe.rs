@@ -16,9 +16,21 @@ pub fn inventory(setup: &Setup, format: Format) -> Result<Exit> {
             let row = |host: &funicular_inventory::Host| {
                 let roles: Vec<_> = host.roles.iter().map(ToString::to_string).collect();
                 let port = host.port.map(|port| port.to_string()).unwrap_or_default();
-                vec![host.name.clone(), host.address.clone(), port, host.user.clone().unwrap_or_default(), roles.join(","), host.groups.join(",")]
+                vec![
+                    host.name.clone(),
+                    host.address.clone(),
+                    port,
+                    host.user.clone().unwrap_or_default(),
+                    roles.join(","),
+                    host.groups.join(","),
+                ]
             };
-            Page::stdout().table(&["HOST", "ADDRESS", "PORT", "USER", "ROLES", "GROUPS"], hosts.iter().map(row)).print();
+            Page::stdout()
+                .table(
+                    &["HOST", "ADDRESS", "PORT", "USER", "ROLES", "GROUPS"],
+                    hosts.iter().map(row),
+                )
+                .print();
         }
     }
     Ok(Exit::Success)
@@ -41,5 +53,8 @@ pub fn explain(id: Option<&str>, format: Format) -> Result<Exit> {
 
 pub fn rule(id: &str) -> Result<&'static Rule> {
     let found = funicular_kubeadm::rules().find(|rule| rule.id == id);
-    found.ok_or_else(|| Failure::new(format!("no finding has the id {id:?}")).remedy("`funicular explain` lists them all."))
+    found.ok_or_else(|| {
+        Failure::new(format!("no finding has the id {id:?}"))
+            .remedy("`funicular explain` lists them all.")
+    })
 }

@@ -18,7 +18,8 @@ struct Interruptions([Signal; 2]);
 
 impl Interruptions {
     fn listen() -> Result<Self> {
-        let listen = |kind| signal(kind).map_err(|error| Failure::cannot("listen for signals", &error));
+        let listen =
+            |kind| signal(kind).map_err(|error| Failure::cannot("listen for signals", &error));
         Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
     }
 

@@ -39,7 +39,11 @@ enum Source {
 }
 
 pub async fn status(setup: &Setup, watch: bool) -> Result<Exit> {
-    let source = if setup.has_inventory() { Source::Hosts(Box::new(setup.kubeadm().await?)) } else { Source::Api(setup.api().await?) };
+    let source = if setup.has_inventory() {
+        Source::Hosts(Box::new(setup.kubeadm().await?))
+    } else {
+        Source::Api(setup.api().await?)
+    };
     let look = async {
         print(setup.format(), watch, &read(setup, &source).await?);
         if watch {
@@ -68,7 +72,10 @@ async fn read(setup: &Setup, source: &Source) -> Result<(Status, Option<RunStatu
             let objects = Objects::read(api).await?;
             let run = unfinished_run(setup, &objects.cluster_id).await;
             let hosts = objects.nodes.iter().map(Node::status).collect();
-            Ok((Status::of(&[api.version().await?], hosts, run.as_ref().and_then(|run| run.target)), run))
+            Ok((
+                Status::of(&[api.version().await?], hosts, run.as_ref().and_then(|run| run.target)),
+                run,
+            ))
         }
     }
 }
@@ -77,7 +84,9 @@ async fn read(setup: &Setup, source: &Source) -> Result<(Status, Option<RunStatu
 async fn unfinished_run(setup: &Setup, cluster: &str) -> Option<RunStatus> {
     let read = async {
         let Some(journal) = setup.existing_journal()? else { return Ok(None) };
-        let Some(run) = journal.latest(cluster).await?.filter(Run::is_unfinished) else { return Ok(None) };
+        let Some(run) = journal.latest(cluster).await?.filter(Run::is_unfinished) else {
+            return Ok(None);
+        };
         Result::<_>::Ok(Some(RunStatus::of(&run, journal.hold(cluster).await?.is_none())))
     };
     read.await.inspect_err(|failure| show::warning(&failure.message)).ok().flatten()
@@ -91,17 +100,23 @@ impl RunStatus {
             None => "interrupted",
         };
         let (id, target, waiting) = (run.id.clone(), run.target(), BTreeMap::new());
-        let mut status = Self { id, state, target, steps_finished: 0, steps_total: 0, waiting, failure: None };
+        let mut status =
+            Self { id, state, target, steps_finished: 0, steps_total: 0, waiting, failure: None };
         for event in run.last_attempt() {
             let subject = event.subject.clone().unwrap_or_default();
             match &event.what {
-                Happening::RunStarted { steps, .. } | Happening::PlanGrew { steps } => status.steps_total += steps.len(),
+                Happening::RunStarted { steps, .. } | Happening::PlanGrew { steps } => {
+                    status.steps_total += steps.len()
+                }
                 Happening::StepFinished { .. } | Happening::StepFailed { .. } => {
-                    status.steps_finished += usize::from(matches!(event.what, Happening::StepFinished { .. }));
+                    status.steps_finished +=
+                        usize::from(matches!(event.what, Happening::StepFinished { .. }));
                     status.waiting.remove(&subject);
                 }
                 Happening::RunEnded { failure, .. } => status.failure.clone_from(failure),
-                what if event.step.is_some() => status.waiting.extend(show::activity(what).map(|activity| (subject, activity))),
+                what if event.step.is_some() => {
+                    status.waiting.extend(show::activity(what).map(|activity| (subject, activity)))
+                }
                 _ => {}
             }
         }
@@ -113,11 +128,18 @@ fn print(format: Format, watch: bool, (status, run): &(Status, Option<RunStatus>
     if format == Format::Json {
         let Status { version, target, pools, hosts } = status;
         let document = json!({ "version": version, "target": target, "pools": pools, "hosts": hosts, "run": run });
-        return if watch { show::json_line(&show::versioned(document)) } else { show::json(document) };
+        return if watch {
+            show::json_line(&show::versioned(document))
+        } else {
+            show::json(document)
+        };
     }
     let mut page = Page::stdout().status(status);
     if let Some(RunStatus { id, state, steps_finished, steps_total, waiting, failure, .. }) = run {
-        page = page.gap().line("", &format!("Run {id} is {state}, with {steps_finished} of {steps_total} steps finished."));
+        page = page.gap().line(
+            "",
+            &format!("Run {id} is {state}, with {steps_finished} of {steps_total} steps finished."),
+        );
         for (subject, activity) in waiting {
             page = page.line(&format!("  {subject}: "), activity);
         }

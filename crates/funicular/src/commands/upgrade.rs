@@ -73,20 +73,25 @@ impl Operator for Person<'_> {
         self.progress.clear();
         let mut page = self.progress.page();
         if grown {
-            page = page.gap().line("", "The cluster has changed, and the plan has steps that it did not have.").gap();
+            page = page
+                .gap()
+                .line("", "The cluster has changed, and the plan has steps that it did not have.")
+                .gap();
         }
         page.plan(cluster, Some(self.target), plan).gap().print();
         if self.has_agreed {
             return Ok(true);
         }
         if !std::io::stdin().is_terminal() {
-            return Err(Failure::new("there is no terminal to ask for consent on").remedy("Pass --yes to run this plan."));
+            return Err(Failure::new("there is no terminal to ask for consent on")
+                .remedy("Pass --yes to run this plan."));
         }
         Page::stderr().prompt("Go ahead? [y/N] ");
         // A thread of its own, because the runtime would wait for a blocked reader when it ends.
         let (answer, answered) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || answer.send(std::io::stdin().lines().next()));
-        let line = answered.await.ok().flatten().and_then(std::result::Result::ok).unwrap_or_default();
+        let line =
+            answered.await.ok().flatten().and_then(std::result::Result::ok).unwrap_or_default();
         Ok(["y", "yes"].contains(&line.trim().to_lowercase().as_str()))
     }
 }

@@ -54,7 +54,9 @@ pub fn clear_screen() {
 /// What an event says that a step is busy with, if it says.
 pub fn activity(what: &Happening) -> Option<String> {
     match what {
-        Happening::StepStarted { title: activity } | Happening::Doing { message: activity } => Some(activity.clone()),
+        Happening::StepStarted { title: activity } | Happening::Doing { message: activity } => {
+            Some(activity.clone())
+        }
         Happening::Waiting { what, reason } => Some(format!("waiting for {what}: {reason}")),
         _ => None,
     }

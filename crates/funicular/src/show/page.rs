@@ -27,7 +27,8 @@ impl Page {
     }
 
     fn on(terminal: Term, style: Style) -> Self {
-        let width = terminal.size_checked().map_or(usize::MAX, |(_, columns)| WIDEST.min(columns.into()));
+        let width =
+            terminal.size_checked().map_or(usize::MAX, |(_, columns)| WIDEST.min(columns.into()));
         Self { terminal, style, width, text: String::new() }
     }
 
@@ -75,12 +76,20 @@ impl Page {
     /// An empty cell shows as a dash, so that columns can be split on spaces.
     pub fn table(mut self, heads: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Self {
         let cell = |cell: String| if cell.is_empty() { "-".to_owned() } else { text::scrub(&cell) };
-        let mut lines = vec![heads.iter().map(|head| self.style().dim().apply_to(head).to_string()).collect::<Vec<_>>()];
+        let mut lines = vec![
+            heads
+                .iter()
+                .map(|head| self.style().dim().apply_to(head).to_string())
+                .collect::<Vec<_>>(),
+        ];
         lines.extend(rows.map(|row| row.into_iter().map(cell).collect()));
-        let width = |column: usize| lines.iter().map(|line| measure_text_width(&line[column])).max().unwrap_or(0);
+        let width = |column: usize| {
+            lines.iter().map(|line| measure_text_width(&line[column])).max().unwrap_or(0)
+        };
         let widths: Vec<_> = (0..heads.len()).map(width).collect();
         for line in &lines {
-            let cells: Vec<_> = line.iter().zip(&widths).map(|(cell, &width)| pad(cell, width)).collect();
+            let cells: Vec<_> =
+                line.iter().zip(&widths).map(|(cell, &width)| pad(cell, width)).collect();
             self = self.verbatim(&cells.join("  "));
         }
         self
@@ -116,8 +125,12 @@ mod tests {
 
     #[test]
     fn wraps_beside_the_label_but_never_inside_a_command() {
-        let page = Page::of_width(24).line("  fix: ", "Move it out with `mv /a/b /c` and try again.");
-        assert_eq!(page.text(), "  fix: Move it out with\n       `mv /a/b /c` and\n       try again.\n");
+        let page =
+            Page::of_width(24).line("  fix: ", "Move it out with `mv /a/b /c` and try again.");
+        assert_eq!(
+            page.text(),
+            "  fix: Move it out with\n       `mv /a/b /c` and\n       try again.\n"
+        );
     }
 
     #[test]

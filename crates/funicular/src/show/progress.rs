@@ -42,7 +42,8 @@ impl Progress {
 
     pub fn for_upgrade(format: Format) -> Rc<Self> {
         let is_live = format == Format::Text && Term::stderr().is_term() && !console::is_dumb();
-        let progress = Self { format, board: is_live.then(MultiProgress::new), state: RefCell::default() };
+        let progress =
+            Self { format, board: is_live.then(MultiProgress::new), state: RefCell::default() };
         progress.live("cluster", "looking");
         Rc::new(progress)
     }
@@ -71,15 +72,26 @@ impl Progress {
                 self.say(&style.bold().apply_to(format!("== {stage}")).to_string());
                 self.show_overall();
             }
-            Happening::Note { message } => self.keep(&style.cyan().apply_to("i").to_string(), subject, message),
+            Happening::Note { message } => {
+                self.keep(&style.cyan().apply_to("i").to_string(), subject, message)
+            }
             Happening::StepFinished { already_done } => {
                 self.state.borrow_mut().finished += 1;
-                self.end_step(&style.green().apply_to("✓").to_string(), subject, if *already_done { "already done" } else { "done" });
+                self.end_step(
+                    &style.green().apply_to("✓").to_string(),
+                    subject,
+                    if *already_done { "already done" } else { "done" },
+                );
             }
-            Happening::StepFailed { .. } => self.end_step(&style.red().apply_to("✗").to_string(), subject, "not finished"),
+            Happening::StepFailed { .. } => {
+                self.end_step(&style.red().apply_to("✗").to_string(), subject, "not finished")
+            }
             what => {
                 if let Happening::StepStarted { title } = what {
-                    self.state.borrow_mut().steps.insert(subject.to_owned(), (title.clone(), Instant::now()));
+                    self.state
+                        .borrow_mut()
+                        .steps
+                        .insert(subject.to_owned(), (title.clone(), Instant::now()));
                 }
                 match super::activity(what) {
                     Some(activity) if self.board.is_some() => self.live(subject, &activity),
@@ -92,15 +104,24 @@ impl Progress {
 
     /// A line that stays. In a pipe it starts with the time since the first.
     pub fn say(&self, line: &str) {
-        let seconds = self.state.borrow_mut().began.get_or_insert_with(Instant::now).elapsed().as_secs();
-        let clock = if self.board.is_some() { String::new() } else { format!("[{:02}:{:02}] ", seconds / 60, seconds % 60) };
+        let seconds =
+            self.state.borrow_mut().began.get_or_insert_with(Instant::now).elapsed().as_secs();
+        let clock = if self.board.is_some() {
+            String::new()
+        } else {
+            format!("[{:02}:{:02}] ", seconds / 60, seconds % 60)
+        };
         self.above(|| Page::stderr().verbatim(&format!("{clock}{line}")).print());
     }
 
     /// Takes the live lines off the screen.
     pub fn clear(&self) {
         let State { lines, overall, .. } = &mut *self.state.borrow_mut();
-        lines.drain().map(|(_, line)| line).chain(overall.take()).for_each(|line| line.finish_and_clear());
+        lines
+            .drain()
+            .map(|(_, line)| line)
+            .chain(overall.take())
+            .for_each(|line| line.finish_and_clear());
     }
 
     fn keep(&self, mark: &str, subject: &str, message: &str) {
@@ -115,7 +136,10 @@ impl Progress {
         };
         line.iter().for_each(ProgressBar::finish_and_clear);
         let (title, began) = step.unwrap_or_else(|| (String::new(), Instant::now()));
-        let how = Page::stderr().style().dim().apply_to(format!("({how}, {})", text::duration(began.elapsed())));
+        let how = Page::stderr()
+            .style()
+            .dim()
+            .apply_to(format!("({how}, {})", text::duration(began.elapsed())));
         self.keep(mark, subject, &format!("{title} {how}"));
     }
 
@@ -123,7 +147,8 @@ impl Progress {
         let Some(board) = &self.board else { return };
         let State { lines, overall, .. } = &mut *self.state.borrow_mut();
         let line = lines.entry(subject.to_owned()).or_insert_with(|| {
-            let line = bar("{spinner:.cyan} {prefix} {wide_msg} {elapsed:.dim}", 0).with_prefix(pad(subject, SUBJECT_WIDTH));
+            let line = bar("{spinner:.cyan} {prefix} {wide_msg} {elapsed:.dim}", 0)
+                .with_prefix(pad(subject, SUBJECT_WIDTH));
             let line = board.insert_from_back(overall.iter().len(), line);
             line.enable_steady_tick(Duration::from_millis(200));
             line
@@ -133,7 +158,8 @@ impl Progress {
 
     fn show_overall(&self) {
         let mut state = self.state.borrow_mut();
-        let overall = bar("  {bar:30.green/dim} {pos} of {len} steps", state.total).with_position(state.finished);
+        let overall = bar("  {bar:30.green/dim} {pos} of {len} steps", state.total)
+            .with_position(state.finished);
         state.overall = self.board.as_ref().map(|board| board.add(overall));
         state.overall.iter().for_each(ProgressBar::tick);
     }
@@ -147,6 +173,8 @@ impl Progress {
 }
 
 fn bar(template: &str, length: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
-    ProgressBar::with_draw_target(Some(length), indicatif::ProgressDrawTarget::hidden()).with_style(style)
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+    ProgressBar::with_draw_target(Some(length), indicatif::ProgressDrawTarget::hidden())
+        .with_style(style)
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use console::measure_text_width;
-use funicular_core::{Failure, Finding, HostStatus, Plan, Rule, Severity, Stage, Status, Verdict, Version, text};
+use funicular_core::{
+    Failure, Finding, HostStatus, Plan, Rule, Severity, Stage, Status, Verdict, Version, text,
+};
 use funicular_engine::Identity;
 
 use super::page::{Page, pad};
@@ -37,14 +39,23 @@ impl Page {
 
     pub fn finding(mut self, finding: &Finding) -> Self {
         let Finding { id, subject, message, remedy, detail, .. } = finding;
-        let head = format!("{} [{id}] {}", self.severity(finding.severity, finding.accepted), self.style().bold().apply_to(subject));
+        let head = format!(
+            "{} [{id}] {}",
+            self.severity(finding.severity, finding.accepted),
+            self.style().bold().apply_to(subject)
+        );
         self = self.verbatim(&head).line("  ", message);
         for line in detail {
-            let style = if line.starts_with('+') { self.style().green() } else { self.style().red() };
+            let style =
+                if line.starts_with('+') { self.style().green() } else { self.style().red() };
             self = self.verbatim(&format!("    {}", style.apply_to(line)));
         }
         if !finding.accepted {
-            let waiver = if finding.waivable { format!(" To go on regardless: `--accept {id}`") } else { String::new() };
+            let waiver = if finding.waivable {
+                format!(" To go on regardless: `--accept {id}`")
+            } else {
+                String::new()
+            };
             self = self.line("  next: ", &format!("{remedy}{waiver}"));
         }
         self.gap()
@@ -56,39 +67,82 @@ impl Page {
         self.verbatim(&head).line("  ", rule.explanation).gap()
     }
 
-    pub fn verdict(self, findings: &[Finding], version: Option<Version>, target: Option<Version>) -> Self {
+    pub fn verdict(
+        self,
+        findings: &[Finding],
+        version: Option<Version>,
+        target: Option<Version>,
+    ) -> Self {
         let from = version.map_or_else(|| "the cluster".to_owned(), |version| version.to_string());
-        let standing = text::count(findings.iter().filter(|finding| finding.stands_in_the_way()).count(), "finding");
+        let standing = text::count(
+            findings.iter().filter(|finding| finding.stands_in_the_way()).count(),
+            "finding",
+        );
         let (word, style, sentence) = match (Verdict::of(findings), target) {
-            (Verdict::Ready, Some(target)) if version == Some(target) => ("Ready", self.style().green(), format!("nothing stands in the way of {target}.")),
-            (Verdict::Ready, Some(target)) => ("Ready", self.style().green(), format!("{from} can be upgraded to {target}.")),
-            (Verdict::Ready, None) => ("Ready", self.style().green(), format!("{from} is healthy. Add --to VERSION to check an upgrade.")),
-            (Verdict::Blocked, _) => ("Blocked", self.style().red(), format!("{standing} in the way. `funicular explain ID` says more.")),
-            (Verdict::Unknown, _) => ("Unknown", self.style().magenta(), "no blocker was found, but evidence is missing.".into()),
+            (Verdict::Ready, Some(target)) if version == Some(target) => {
+                ("Ready", self.style().green(), format!("nothing stands in the way of {target}."))
+            }
+            (Verdict::Ready, Some(target)) => {
+                ("Ready", self.style().green(), format!("{from} can be upgraded to {target}."))
+            }
+            (Verdict::Ready, None) => (
+                "Ready",
+                self.style().green(),
+                format!("{from} is healthy. Add --to VERSION to check an upgrade."),
+            ),
+            (Verdict::Blocked, _) => (
+                "Blocked",
+                self.style().red(),
+                format!("{standing} in the way. `funicular explain ID` says more."),
+            ),
+            (Verdict::Unknown, _) => (
+                "Unknown",
+                self.style().magenta(),
+                "no blocker was found, but evidence is missing.".into(),
+            ),
         };
         self.line(&format!("{}: ", style.bold().apply_to(word)), &sentence)
     }
 
     pub fn plan<A>(mut self, cluster: &Identity, target: Option<Version>, plan: &Plan<A>) -> Self {
-        let version = |version: Option<Version>| version.map_or_else(|| "?".to_owned(), |version| version.to_string());
+        let version = |version: Option<Version>| {
+            version.map_or_else(|| "?".to_owned(), |version| version.to_string())
+        };
         if plan.is_empty() {
             return self.success(&format!("Nothing to do for {}.", version(target)));
         }
-        let title = format!("Plan for {}: {} to {}", cluster.name, version(cluster.version), version(target));
+        let title = format!(
+            "Plan for {}: {} to {}",
+            cluster.name,
+            version(cluster.version),
+            version(target)
+        );
         let title = self.style().bold().apply_to(title).to_string();
         self = self.verbatim(&title).gap();
 
-        let stages: Vec<_> = plan.stages.iter().map(|stage| (&stage.name, like_steps(stage))).collect();
+        let stages: Vec<_> =
+            plan.stages.iter().map(|stage| (&stage.name, like_steps(stage))).collect();
         let name_width = stages.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-        let subject_width = stages.iter().flat_map(|(_, rows)| rows).map(|(subjects, _)| measure_text_width(subjects)).max();
+        let subject_width = stages
+            .iter()
+            .flat_map(|(_, rows)| rows)
+            .map(|(subjects, _)| measure_text_width(subjects))
+            .max();
         let subject_width = subject_width.unwrap_or(0).min(24);
         for (number, (name, rows)) in stages.iter().enumerate() {
-            let mut stage = self.style().bold().apply_to(format!("{} {name:name_width$}", number + 1)).to_string();
+            let mut stage = self
+                .style()
+                .bold()
+                .apply_to(format!("{} {name:name_width$}", number + 1))
+                .to_string();
             for (subjects, title) in rows {
                 if measure_text_width(subjects) > subject_width {
-                    self = self.line(&format!("  {stage}  "), subjects).line(&" ".repeat(name_width + subject_width + 8), title);
+                    self = self
+                        .line(&format!("  {stage}  "), subjects)
+                        .line(&" ".repeat(name_width + subject_width + 8), title);
                 } else {
-                    self = self.line(&format!("  {stage}  {}  ", pad(subjects, subject_width)), title);
+                    self =
+                        self.line(&format!("  {stage}  {}  ", pad(subjects, subject_width)), title);
                 }
                 stage = " ".repeat(name_width + 2);
             }
@@ -96,31 +150,60 @@ impl Page {
 
         self = self.gap();
         for sentence in &plan.disruption {
-            let style = if sentence.starts_with("OUTAGE") { self.style().red().bold() } else { self.style() };
+            let style = if sentence.starts_with("OUTAGE") {
+                self.style().red().bold()
+            } else {
+                self.style()
+            };
             self = self.line("  - ", &style.apply_to(sentence).to_string());
         }
         let temporary: BTreeSet<_> = plan.steps().flat_map(|step| &step.temporary).collect();
-        if temporary.is_empty() { self } else { self.line("  - ", &format!("Made for a while, then undone: {}.", text::list(temporary))) }
+        if temporary.is_empty() {
+            self
+        } else {
+            self.line("  - ", &format!("Made for a while, then undone: {}.", text::list(temporary)))
+        }
     }
 
     pub fn status(self, status: &Status) -> Self {
-        let version = status.version.map_or_else(|| "of unknown version".to_owned(), |version| version.to_string());
-        let heading = status.target.map(|target| format!(", on its way to {target}")).unwrap_or_default();
-        let pools = status.pools.iter().map(|pool| format!("{} {}/{}", pool.name, pool.updated, pool.total));
+        let version = status
+            .version
+            .map_or_else(|| "of unknown version".to_owned(), |version| version.to_string());
+        let heading =
+            status.target.map(|target| format!(", on its way to {target}")).unwrap_or_default();
+        let pools = status
+            .pools
+            .iter()
+            .map(|pool| format!("{} {}/{}", pool.name, pool.updated, pool.total));
         let title = self.style().bold().apply_to(format!("Kubernetes {version}{heading}"));
 
-        let shown: Vec<_> = PROCESSES.iter().filter(|(_, process)| status.hosts.iter().any(|host| host.running.contains_key(*process))).collect();
-        let heads: Vec<_> = ["HOST"].into_iter().chain(shown.iter().map(|(head, _)| *head)).chain(["STATE"]).collect();
+        let shown: Vec<_> = PROCESSES
+            .iter()
+            .filter(|(_, process)| {
+                status.hosts.iter().any(|host| host.running.contains_key(*process))
+            })
+            .collect();
+        let heads: Vec<_> = ["HOST"]
+            .into_iter()
+            .chain(shown.iter().map(|(head, _)| *head))
+            .chain(["STATE"])
+            .collect();
         let row = |host: &HostStatus| {
             let versions = shown.iter().map(|(_, process)| match host.running.get(*process) {
                 Some(Some(version)) => version.to_string(),
                 Some(None) => "down".into(),
                 None => String::new(),
             });
-            let state = if host.conditions.is_empty() { "ready".into() } else { host.conditions.join("; ") };
+            let state = if host.conditions.is_empty() {
+                "ready".into()
+            } else {
+                host.conditions.join("; ")
+            };
             [host.name.clone()].into_iter().chain(versions).chain([state]).collect()
         };
-        self.verbatim(&format!("{title}. Updated: {}.", text::list(pools))).gap().table(&heads, status.hosts.iter().map(row))
+        self.verbatim(&format!("{title}. Updated: {}.", text::list(pools)))
+            .gap()
+            .table(&heads, status.hosts.iter().map(row))
     }
 
     pub fn failure(mut self, failure: &Failure) -> Self {
@@ -162,14 +245,28 @@ mod tests {
     #[test]
     fn the_plan_for_five_thousand_nodes_is_as_short_as_for_five() {
         let version = Version::new(1, 34, 3);
-        let upgrade = |number| Step::new(Action::UpgradeKubelet { host: format!("worker-{number}"), version, drain: true, restart: None });
+        let upgrade = |number| {
+            Step::new(Action::UpgradeKubelet {
+                host: format!("worker-{number}"),
+                version,
+                drain: true,
+                restart: None,
+            })
+        };
         let stage = |name: &str, steps| Stage { name: name.into(), changes_cluster: true, steps };
         let plan = Plan {
-            stages: vec![stage("control plane", vec![Step::new(Action::Reconcile { version })]), stage("nodes", (1..=5000).map(upgrade).collect())],
+            stages: vec![
+                stage("control plane", vec![Step::new(Action::Reconcile { version })]),
+                stage("nodes", (1..=5000).map(upgrade).collect()),
+            ],
             limits: [].into(),
             disruption: vec!["Pods are evicted.".into()],
         };
-        let cluster = Identity { id: String::new(), name: "prod".into(), version: Some(Version::new(1, 33, 4)) };
+        let cluster = Identity {
+            id: String::new(),
+            name: "prod".into(),
+            version: Some(Version::new(1, 33, 4)),
+        };
         assert_eq!(
             Page::of_width(90).plan(&cluster, Some(version), &plan).text(),
             "\

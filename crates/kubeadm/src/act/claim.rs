@@ -18,7 +18,8 @@ impl Claim {
     pub async fn make(hosts: &[Host], snapshot: &Snapshot, holder: &str) -> Result<Self> {
         let highest = snapshot.hosts.iter().map(|host| host.fence).max().unwrap_or(0);
         let claim = Self { fence: highest.saturating_add(1), holder: holder.to_owned() };
-        let script = claim.fenced(Script::new("claim it for this run", &[scripts::COMMON, scripts::FENCE]));
+        let script =
+            claim.fenced(Script::new("claim it for this run", &[scripts::COMMON, scripts::FENCE]));
         all_of(each(HOSTS_AT_ONCE, hosts, async |host| host.run(&script).await).await)?;
         Ok(claim)
     }

@@ -9,7 +9,8 @@ use crate::{config, observe, scripts};
 /// The order matters. Uploading the kubelet's configuration removes the node's CRI annotation, so
 /// `kubelet-config` must have written its replacement first. The recorded version goes last,
 /// because it is what tells a later run that all of this is done.
-const RECONCILE: [&str; 4] = ["kubelet-config", "bootstrap-token", "upload-config kubelet", "upload-config kubeadm"];
+const RECONCILE: [&str; 4] =
+    ["kubelet-config", "bootstrap-token", "upload-config kubelet", "upload-config kubeadm"];
 
 /// The output is held back, so that a lost connection cannot end kubeadm with SIGPIPE.
 const RUN_PHASES: &str = r#"
@@ -30,13 +31,20 @@ impl Acting<'_> {
 
     /// Runs phases of `kubeadm upgrade apply` on the first control plane. All are safe to repeat.
     pub(super) async fn run_phases(&self, phases: &[&str]) -> Result<()> {
-        let (host, _) = self.snapshot.control_planes().next().ok_or_else(|| Failure::new("the cluster has no control plane"))?;
+        let (host, _) = self
+            .snapshot
+            .control_planes()
+            .next()
+            .ok_or_else(|| Failure::new("the cluster has no control plane"))?;
         let version = self.goal.version();
-        let script = Script::new(format!("run kubeadm's {}", phases.join(", ")), &[scripts::COMMON, scripts::FENCE, RUN_PHASES])
-            .set("KUBEADM", host.kubeadm(version))
-            .set("VERSION", version)
-            .arguments(phases)
-            .timeout(std::time::Duration::from_mins(10));
+        let script = Script::new(
+            format!("run kubeadm's {}", phases.join(", ")),
+            &[scripts::COMMON, scripts::FENCE, RUN_PHASES],
+        )
+        .set("KUBEADM", host.kubeadm(version))
+        .set("VERSION", version)
+        .arguments(phases)
+        .timeout(std::time::Duration::from_mins(10));
         self.platform.host(&host.name)?.run(&self.claim.fenced(script)).await.map(drop)
     }
 }

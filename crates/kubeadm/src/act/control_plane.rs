@@ -17,7 +17,11 @@ use crate::snapshot::Host;
 const BALANCER_NOTICE: Duration = Duration::from_secs(3);
 
 pub(super) fn etcd_fault(survey: &Survey) -> Option<String> {
-    survey.faults().into_iter().next().map(|(subject, fault)| format!("etcd is not in full health: {subject}: {fault}"))
+    survey
+        .faults()
+        .into_iter()
+        .next()
+        .map(|(subject, fault)| format!("etcd is not in full health: {subject}: {fault}"))
 }
 
 impl Acting<'_> {
@@ -37,29 +41,57 @@ impl Acting<'_> {
         for link in self.links.planes.iter().filter(|link| Some(link.host.as_str()) != except) {
             match link.ready_version().await {
                 Ok(version) if version == self.goal.version() => {}
-                Ok(version) => return Some(format!("the API server on {} still runs {version}", link.host)),
-                Err(failure) => return Some(format!("the API server on {} is not ready: {failure}", link.host)),
+                Ok(version) => {
+                    return Some(format!("the API server on {} still runs {version}", link.host));
+                }
+                Err(failure) => {
+                    return Some(format!("the API server on {} is not ready: {failure}", link.host));
+                }
             }
         }
         None
     }
 
-    pub(super) async fn swap_control_plane(&self, host: &Host, writes: &BTreeMap<Component, NewManifest>, restart: Restart, cx: &Context) -> Result<()> {
-        let rendered = host.control_plane.iter().flat_map(|plane| plane.rendered.next.values().chain(&plane.rendered.last_etcd));
+    pub(super) async fn swap_control_plane(
+        &self,
+        host: &Host,
+        writes: &BTreeMap<Component, NewManifest>,
+        restart: Restart,
+        cx: &Context,
+    ) -> Result<()> {
+        let rendered = host
+            .control_plane
+            .iter()
+            .flat_map(|plane| plane.rendered.next.values().chain(&plane.rendered.last_etcd));
         let rendered: Vec<_> = rendered.collect();
         let find = |(&component, new): (&Component, &NewManifest)| {
             let manifest = rendered.iter().find(|manifest| manifest.sha256() == new.sha256);
-            Ok((component, *manifest.ok_or_else(|| Failure::new(format!("{}: {component} was not rendered", host.name)))?))
+            Ok((
+                component,
+                *manifest.ok_or_else(|| {
+                    Failure::new(format!("{}: {component} was not rendered", host.name))
+                })?,
+            ))
         };
         let manifests = writes.iter().map(find).collect::<Result<_>>()?;
         // The kubelet may have collected an unused image since it was pulled.
         let images: Vec<_> = writes.values().map(|new| new.image.clone()).collect();
         self.pull_images(&host.name, &images, cx).await?;
-        self.restart_control_plane(host, &HostStep { restart: Some(restart), manifests, upgrades_kubelet: false }, cx).await
+        self.restart_control_plane(
+            host,
+            &HostStep { restart: Some(restart), manifests, upgrades_kubelet: false },
+            cx,
+        )
+        .await
     }
 
     /// Runs a host step that stops the host's control plane, with quorum proved before and after.
-    pub(super) async fn restart_control_plane(&self, host: &Host, step: &HostStep<'_>, cx: &Context) -> Result<()> {
+    pub(super) async fn restart_control_plane(
+        &self,
+        host: &Host,
+        step: &HostStep<'_>,
+        cx: &Context,
+    ) -> Result<()> {
         let is_clear = async || {
             if let Some(objection) = self.unsafe_to_restart(&host.name).await {
                 return Ok(Seen::NotYet(objection));
@@ -74,8 +106,15 @@ impl Acting<'_> {
         let is_back = async || {
             let survey = self.links.survey_etcd().await;
             for component in Component::ALL {
-                let running = link.running(component, &survey).await.map_err(|failure| failure.about(component).into_transient())?;
-                let wanted = step.manifests.iter().find(|(written, _)| *written == component).and_then(|(_, manifest)| manifest.version());
+                let running = link
+                    .running(component, &survey)
+                    .await
+                    .map_err(|failure| failure.about(component).into_transient())?;
+                let wanted = step
+                    .manifests
+                    .iter()
+                    .find(|(written, _)| *written == component)
+                    .and_then(|(_, manifest)| manifest.version());
                 if wanted.is_some_and(|wanted| wanted != running) {
                     return Ok(Seen::NotYet(format!("{component} still runs {running}")));
                 }
@@ -94,7 +133,10 @@ impl Acting<'_> {
     async fn hand_over_leadership(&self, host: &str) -> Result<Seen<()>> {
         let survey = self.links.survey_etcd().await;
         // The newest member is the one least likely to be restarted next.
-        let successor = survey.answers().filter(|&(other, _)| other != host).max_by_key(|(_, report)| report.version);
+        let successor = survey
+            .answers()
+            .filter(|&(other, _)| other != host)
+            .max_by_key(|(_, report)| report.version);
         match (successor, &self.links.plane(host)?.etcd) {
             (Some((other, report)), Some(leader)) if survey.is_leader(host) => {
                 leader.move_leadership_to(report.member).await?;

@@ -58,15 +58,23 @@ impl Inputs {
 }
 
 impl Acting<'_> {
-    pub(super) async fn run_host_step(&self, host: &Host, step: &HostStep<'_>, cx: &Context) -> Result<()> {
+    pub(super) async fn run_host_step(
+        &self,
+        host: &Host,
+        step: &HostStep<'_>,
+        cx: &Context,
+    ) -> Result<()> {
         let Inputs { settings, mut files, unchanged, .. } = self.inputs(host, step, cx)?;
         files.push(("settings".into(), settings));
         files.push(("step.sh".into(), [scripts::COMMON, scripts::STEP].join("\n")));
         let id = self.step_id(cx);
-        let launch = Script::new("launch the step", &[scripts::COMMON, scripts::LAUNCHED, scripts::FENCE, scripts::LAUNCH])
-            .set("ID", &id)
-            .set("UNCHANGED", unchanged)
-            .arguments(files.iter().flat_map(|(name, content)| [name, content]));
+        let launch = Script::new(
+            "launch the step",
+            &[scripts::COMMON, scripts::LAUNCHED, scripts::FENCE, scripts::LAUNCH],
+        )
+        .set("ID", &id)
+        .set("UNCHANGED", unchanged)
+        .arguments(files.iter().flat_map(|(name, content)| [name, content]));
 
         let turns_away = step.restart.is_some_and(|restart| restart.turn_connections_away);
         let changes = &[HOST_UNIT, FIREWALL_RULE][..if turns_away { 2 } else { 1 }];
@@ -92,7 +100,8 @@ impl Acting<'_> {
 
     fn inputs(&self, host: &Host, step: &HostStep, cx: &Context) -> Result<Inputs> {
         let mut inputs = Inputs::default();
-        for name in ["KUBELET_VERSION", "BINARIES", "CONTROL_PLANE", "FIREWALL", "RENEW", "ONE_WAY"] {
+        for name in ["KUBELET_VERSION", "BINARIES", "CONTROL_PLANE", "FIREWALL", "RENEW", "ONE_WAY"]
+        {
             inputs.set(name, "");
         }
         inputs.set("NODE", &host.node);
@@ -108,11 +117,18 @@ impl Acting<'_> {
                 let config = self.snapshot.config.clone().at_version(self.goal.version());
                 let folder = config.certificates_dir();
                 inputs.set("RENEW", "yes");
-                inputs.saved.extend(RENEWED.iter().flat_map(|name| ["crt", "key"].map(|kind| format!("{folder}/{name}.{kind}"))));
+                inputs.saved.extend(
+                    RENEWED.iter().flat_map(|name| {
+                        ["crt", "key"].map(|kind| format!("{folder}/{name}.{kind}"))
+                    }),
+                );
                 inputs.files.push(("kubeadm.yaml".into(), config.file_for(&host.place(plane))));
             }
             // Both `certs renew` and `upgrade node` may rewrite these.
-            inputs.saved.extend(["admin", "super-admin", "controller-manager", "scheduler"].map(|name| format!("/etc/kubernetes/{name}.conf")));
+            inputs.saved.extend(
+                ["admin", "super-admin", "controller-manager", "scheduler"]
+                    .map(|name| format!("/etc/kubernetes/{name}.conf")),
+            );
         }
         let saved = inputs.saved.join("\n");
         inputs.set("FILES", saved);
@@ -124,39 +140,63 @@ fn kubelet_inputs(inputs: &mut Inputs, host: &Host, version: Version) -> Result<
     let mut binaries = Vec::new();
     for (name, installed) in &host.binaries {
         let staged = staged_path(version, name);
-        let sha256 = host.staged.get(&staged).ok_or_else(|| Failure::new(format!("{}: {name} is not staged", host.name)))?;
+        let sha256 = host
+            .staged
+            .get(&staged)
+            .ok_or_else(|| Failure::new(format!("{}: {name} is not staged", host.name)))?;
         inputs.expect(sha256, &staged);
         binaries.push(format!("{staged}={}", installed.path));
     }
-    let health = host.kubelet.health_endpoint().map(|endpoint| endpoint.url("http")).unwrap_or_default();
+    let health =
+        host.kubelet.health_endpoint().map(|endpoint| endpoint.url("http")).unwrap_or_default();
     inputs.set("KUBELET_VERSION", version);
     inputs.set("KUBELET_HEALTH", format!("{health}/healthz"));
     inputs.set("BINARIES", binaries.join("\n"));
-    inputs.saved.extend([scripts::KUBELET_CONFIG, "/var/lib/kubelet/kubeadm-flags.env"].map(str::to_owned));
+    inputs
+        .saved
+        .extend([scripts::KUBELET_CONFIG, "/var/lib/kubelet/kubeadm-flags.env"].map(str::to_owned));
     Ok(())
 }
 
-fn control_plane_inputs(inputs: &mut Inputs, plane: &ControlPlane, restart: Restart, new: &[(Component, &Manifest)]) {
+fn control_plane_inputs(
+    inputs: &mut Inputs,
+    plane: &ControlPlane,
+    restart: Restart,
+    new: &[(Component, &Manifest)],
+) {
     let mut probes = Vec::new();
     for (&component, on_disk) in &plane.manifests {
-        let next = new.iter().find(|(written, _)| *written == component).map(|&(_, manifest)| manifest);
+        let next =
+            new.iter().find(|(written, _)| *written == component).map(|&(_, manifest)| manifest);
         // Only what is rewritten has a version to prove: an earlier step of this stage may have
         // changed the rest since it was observed.
         let version = next.and_then(Manifest::version);
         let url = next.unwrap_or(on_disk).endpoint(component).url("https");
-        probes.push(format!("{component} {url} {}", version.map_or("any".into(), |version| version.to_string())));
+        probes.push(format!(
+            "{component} {url} {}",
+            version.map_or("any".into(), |version| version.to_string())
+        ));
         let Some(next) = next else { continue };
         inputs.expect(&on_disk.sha256(), &component.path());
         inputs.files.push((format!("new/{component}.yaml"), next.text.clone()));
-        if component == Component::Etcd && version.map(|v| v.minor) != plane.version_of(component).map(|v| v.minor) {
+        if component == Component::Etcd
+            && version.map(|v| v.minor) != plane.version_of(component).map(|v| v.minor)
+        {
             inputs.set("ONE_WAY", "yes");
         }
     }
     let [authority, certificate, key] = plane.etcd_credentials();
-    let data = plane.manifests.get(&Component::Etcd).and_then(|etcd| etcd.flag("data-dir")).unwrap_or_default();
+    let data = plane
+        .manifests
+        .get(&Component::Etcd)
+        .and_then(|etcd| etcd.flag("data-dir"))
+        .unwrap_or_default();
     inputs.set("CONTROL_PLANE", probes.join("\n"));
     inputs.set("API_PORT", plane.api_server().endpoint(Component::ApiServer).port);
-    inputs.set("FIREWALL", plane.firewall.as_deref().filter(|_| restart.turn_connections_away).unwrap_or_default());
+    inputs.set(
+        "FIREWALL",
+        plane.firewall.as_deref().filter(|_| restart.turn_connections_away).unwrap_or_default(),
+    );
     inputs.set("ETCD_MARK", format!("--data-dir={data}"));
     inputs.set("ETCD_AUTHORITY", authority);
     inputs.set("ETCD_CERTIFICATE", certificate);
@@ -185,7 +225,8 @@ async fn follow(host: &funicular_ssh::Host, cx: &Context) -> Result<String> {
 }
 
 async fn look(host: &funicular_ssh::Host) -> Result<Seen<String>> {
-    let script = Script::new("follow the step", &[scripts::COMMON, scripts::FOLLOW]).timeout(Duration::from_secs(20));
+    let script = Script::new("follow the step", &[scripts::COMMON, scripts::FOLLOW])
+        .timeout(Duration::from_secs(20));
     let output = host.run(&script).await?.text();
     Ok(match output.strip_prefix("running\n").map(str::trim) {
         Some("") => Seen::NotYet("it is starting".into()),
@@ -197,7 +238,8 @@ async fn look(host: &funicular_ssh::Host) -> Result<Seen<String>> {
 /// Reads `last-step`: its version, the step's id, the outcome, the cause, then evidence.
 fn outcome(host: &str, id: &str, record: &str) -> Result<()> {
     let mut lines = record.splitn(5, '\n');
-    let [version, recorded, outcome, cause, evidence] = [(); 5].map(|()| lines.next().unwrap_or_default());
+    let [version, recorded, outcome, cause, evidence] =
+        [(); 5].map(|()| lines.next().unwrap_or_default());
     let failed = |state: &str| Failure::new(format!("{host}: {cause}; {state}")).detail(evidence);
     match outcome {
         _ if (version, recorded) != ("v1", id) => Err(Failure::new(format!("{host}: the step left no record of how it ended"))),
@@ -224,7 +266,8 @@ mod tests {
 
     #[test]
     fn a_revert_carries_the_cause_and_the_last_lines() {
-        let failure = outcome("cp1", "a", "v1\na\nreverted\netcd keeps crashing\none\ntwo\n").unwrap_err();
+        let failure =
+            outcome("cp1", "a", "v1\na\nreverted\netcd keeps crashing\none\ntwo\n").unwrap_err();
         assert_eq!(failure.message, "cp1: etcd keeps crashing; the host was put back as it was");
         assert_eq!(failure.detail, ["one", "two"]);
     }

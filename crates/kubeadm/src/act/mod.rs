@@ -46,7 +46,11 @@ impl<'a> Acting<'a> {
             goal,
             links: platform.links.borrow().clone(),
             claim: platform.claim.borrow().clone(),
-            machines: snapshot.hosts.iter().map(|host| (host.node.clone(), host.machine.clone())).collect(),
+            machines: snapshot
+                .hosts
+                .iter()
+                .map(|host| (host.node.clone(), host.machine.clone()))
+                .collect(),
             refused: RefCell::default(),
         }
     }
@@ -57,9 +61,12 @@ impl Actor for Acting<'_> {
 
     async fn is_done(&self, action: &Action) -> Result<bool> {
         match action {
-            Action::PullImages { host, images } => Ok(self.absent_images(host, images).await?.is_empty()),
+            Action::PullImages { host, images } => {
+                Ok(self.absent_images(host, images).await?.is_empty())
+            }
             Action::Reconcile { version } => {
-                Ok(observe::read_config(self.links.servers.any().await?).await?.1.version() == Some(*version))
+                Ok(observe::read_config(self.links.servers.any().await?).await?.1.version()
+                    == Some(*version))
             }
             Action::PinEtcd { tag } => {
                 let config = observe::read_config(self.links.servers.any().await?).await?.1;
@@ -76,19 +83,29 @@ impl Actor for Acting<'_> {
             Action::PullImages { .. } | Action::Uncordon { .. } | Action::PinEtcd { .. } => None,
             Action::BackUpEtcd { .. } => control_plane::etcd_fault(&self.links.survey_etcd().await),
             Action::SwapControlPlane { host, writes, .. } => {
-                let reaches_all = self.snapshot.host(host)?.control_plane.as_ref().is_some_and(|plane| !plane.controllers_are_local);
+                let reaches_all = self
+                    .snapshot
+                    .host(host)?
+                    .control_plane
+                    .as_ref()
+                    .is_some_and(|plane| !plane.controllers_are_local);
                 let mut objection = self.unsafe_to_restart(host).await;
                 if objection.is_none() && reaches_all && writes.keys().any(|c| c.is_controller()) {
-                    let replaced = Some(host.as_str()).filter(|_| writes.contains_key(&Component::ApiServer));
+                    let replaced =
+                        Some(host.as_str()).filter(|_| writes.contains_key(&Component::ApiServer));
                     objection = self.stale_api_server(replaced).await;
                 }
                 objection
             }
-            Action::UpgradeKubelet { host, restart: Some(_), .. } => match self.stale_api_server(None).await {
-                None => self.unsafe_to_restart(host).await,
-                stale => stale,
-            },
-            Action::Reconcile { .. } | Action::UpgradeKubelet { .. } | Action::UpgradeAddon { .. } => self.stale_api_server(None).await,
+            Action::UpgradeKubelet { host, restart: Some(_), .. } => {
+                match self.stale_api_server(None).await {
+                    None => self.unsafe_to_restart(host).await,
+                    stale => stale,
+                }
+            }
+            Action::Reconcile { .. }
+            | Action::UpgradeKubelet { .. }
+            | Action::UpgradeAddon { .. } => self.stale_api_server(None).await,
         };
         Ok(Seen::unless(objection))
     }
@@ -97,11 +114,17 @@ impl Actor for Acting<'_> {
         match action {
             Action::PullImages { host, images } => self.pull_images(host, images, cx).await,
             Action::BackUpEtcd { before } => self.back_up_etcd(before, cx).await,
-            Action::SwapControlPlane { host, writes, restart } => self.swap_control_plane(self.snapshot.host(host)?, writes, *restart, cx).await,
+            Action::SwapControlPlane { host, writes, restart } => {
+                self.swap_control_plane(self.snapshot.host(host)?, writes, *restart, cx).await
+            }
             Action::Reconcile { .. } => self.reconcile().await,
             Action::PinEtcd { tag } => self.pin_etcd(tag).await,
-            Action::UpgradeKubelet { host, drain, restart, .. } => self.upgrade_kubelet(self.snapshot.host(host)?, *drain, *restart, cx).await,
-            Action::Uncordon { host } => self.return_to_service(self.snapshot.host(host)?, cx).await,
+            Action::UpgradeKubelet { host, drain, restart, .. } => {
+                self.upgrade_kubelet(self.snapshot.host(host)?, *drain, *restart, cx).await
+            }
+            Action::Uncordon { host } => {
+                self.return_to_service(self.snapshot.host(host)?, cx).await
+            }
             Action::UpgradeAddon { addon, image } => self.upgrade_addon(*addon, image, cx).await,
         }
     }
@@ -109,16 +132,26 @@ impl Actor for Acting<'_> {
     async fn undo(&self, action: &Action, cx: &Context) -> Result<()> {
         match action {
             // Whatever else a host step changed, the host has put back by itself.
-            Action::UpgradeKubelet { host, drain: true, .. } => self.undo_cordon(self.snapshot.host(host)?, cx).await,
-            Action::UpgradeAddon { addon: crate::snapshot::Addon::CoreDns, .. } => self.restore_corefile(cx).await,
+            Action::UpgradeKubelet { host, drain: true, .. } => {
+                self.undo_cordon(self.snapshot.host(host)?, cx).await
+            }
+            Action::UpgradeAddon { addon: crate::snapshot::Addon::CoreDns, .. } => {
+                self.restore_corefile(cx).await
+            }
             _ => Ok(()),
         }
     }
 
     async fn attend(&self, cx: &Context) -> Result<()> {
-        for csr::Decision { request, outcome } in csr::approve_valid(self.links.servers.any().await?, &self.machines).await? {
+        for csr::Decision { request, outcome } in
+            csr::approve_valid(self.links.servers.any().await?, &self.machines).await?
+        {
             match outcome {
-                Ok(node) => cx.about(&node).note(format!("approved its kubelet's certificate request {request}")).await,
+                Ok(node) => {
+                    cx.about(&node)
+                        .note(format!("approved its kubelet's certificate request {request}"))
+                        .await
+                }
                 Err(reason) if self.refused.borrow_mut().insert(request.clone()) => {
                     cx.note(format!("left certificate request {request} pending: {reason}")).await;
                 }

@@ -13,7 +13,13 @@ use crate::scripts;
 use crate::snapshot::Host;
 
 impl Acting<'_> {
-    pub(super) async fn upgrade_kubelet(&self, host: &Host, drain: bool, restart: Option<Restart>, cx: &Context) -> Result<()> {
+    pub(super) async fn upgrade_kubelet(
+        &self,
+        host: &Host,
+        drain: bool,
+        restart: Option<Restart>,
+        cx: &Context,
+    ) -> Result<()> {
         if drain {
             self.drain(host, cx).await?;
         }
@@ -24,7 +30,10 @@ impl Acting<'_> {
         }
         cx.wait("the node to report its new kubelet", async || {
             let reported = self.links.servers.any().await?.node(&host.node).await?.kubelet;
-            Ok(Seen::unless((reported != Some(self.goal.version())).then(|| "it still reports the old one".into())))
+            Ok(Seen::unless(
+                (reported != Some(self.goal.version()))
+                    .then(|| "it still reports the old one".into()),
+            ))
         })
         .await?;
         self.return_to_service(host, cx).await
@@ -33,14 +42,23 @@ impl Acting<'_> {
     async fn drain(&self, host: &Host, cx: &Context) -> Result<()> {
         cx.doing("draining").await;
         // A run that has been superseded must not evict anything.
-        let still_ours = Script::new("confirm this run's claim", &[scripts::COMMON, scripts::LAUNCHED, scripts::FENCE]).set("ID", self.step_id(cx));
+        let still_ours = Script::new(
+            "confirm this run's claim",
+            &[scripts::COMMON, scripts::LAUNCHED, scripts::FENCE],
+        )
+        .set("ID", self.step_id(cx));
         self.platform.host(&host.name)?.run(&self.claim.fenced(still_ours)).await?;
         cx.will_change(CORDON).await?;
-        let place = async || cordon::place(self.links.servers.any().await?, &host.node).await.map(Seen::Done);
+        let place = async || {
+            cordon::place(self.links.servers.any().await?, &host.node).await.map(Seen::Done)
+        };
         cx.wait("the cordon", place).await?;
 
         let elects_leader = |(_, plane): (_, &crate::snapshot::ControlPlane)| {
-            plane.manifests.get(&Component::ControllerManager).is_some_and(|manifest| manifest.flag("leader-elect") != Some("false"))
+            plane
+                .manifests
+                .get(&Component::ControllerManager)
+                .is_some_and(|manifest| manifest.flag("leader-elect") != Some("false"))
         };
         let drain = Drain {
             node: &host.node,
@@ -52,38 +70,61 @@ impl Acting<'_> {
 
     /// Waits until the node can take pods and serve their logs, then lifts our cordon.
     pub(super) async fn return_to_service(&self, host: &Host, cx: &Context) -> Result<()> {
-        let is_ready = async || Ok(Seen::unless(self.links.servers.any().await?.node(&host.node).await?.unready));
+        let is_ready = async || {
+            Ok(Seen::unless(self.links.servers.any().await?.node(&host.node).await?.unready))
+        };
         if let Err(failure) = cx.wait("the node to be Ready", is_ready).await {
-            let journal = Script::new("read the kubelet's log", &["journalctl --quiet --output cat --unit kubelet --lines 15"]);
-            let log = self.platform.host(&host.name)?.run(&journal).await.map(|output| output.text());
-            return Err(failure.about(&host.name).detail(&log.unwrap_or_default()).remedy("Mend the node. It stays cordoned until it is Ready."));
+            let journal = Script::new(
+                "read the kubelet's log",
+                &["journalctl --quiet --output cat --unit kubelet --lines 15"],
+            );
+            let log =
+                self.platform.host(&host.name)?.run(&journal).await.map(|output| output.text());
+            return Err(failure
+                .about(&host.name)
+                .detail(&log.unwrap_or_default())
+                .remedy("Mend the node. It stays cordoned until it is Ready."));
         }
         if let Some(certificate) = host.kubelet.requested_certificate() {
-            let exists = Script::new("look for its certificate", &[r#"[ ! -s "$1" ] || echo yes"#]).arguments([certificate]);
+            let exists = Script::new("look for its certificate", &[r#"[ ! -s "$1" ] || echo yes"#])
+                .arguments([certificate]);
             let is_issued = async || {
                 let found = self.platform.host(&host.name)?.run(&exists).await?;
-                Ok(Seen::unless(found.stdout.is_empty().then(|| "its request has not been approved and issued".into())))
+                Ok(Seen::unless(
+                    found
+                        .stdout
+                        .is_empty()
+                        .then(|| "its request has not been approved and issued".into()),
+                ))
             };
-            cx.wait("the kubelet's serving certificate", is_issued)
-                .await
-                .map_err(|failure| failure.or_remedy("See `kubectl get csr`, and approve the request if it is right."))?;
+            cx.wait("the kubelet's serving certificate", is_issued).await.map_err(|failure| {
+                failure.or_remedy("See `kubectl get csr`, and approve the request if it is right.")
+            })?;
         }
         self.lift_cordon(host, cx).await
     }
 
     /// A node that is not Ready, or is still being worked on, keeps its cordon.
     pub(super) async fn undo_cordon(&self, host: &Host, cx: &Context) -> Result<()> {
-        let is_idle = Script::new("ask whether a step is under way", &[scripts::COMMON, r#"[ ! -d "$STEP" ]"#]);
+        let is_idle = Script::new(
+            "ask whether a step is under way",
+            &[scripts::COMMON, r#"[ ! -d "$STEP" ]"#],
+        );
         let idle = self.platform.host(&host.name)?.run(&is_idle).await.is_ok();
         let node = self.links.servers.any().await?.node(&host.node).await?;
         if node.cordon == funicular_cluster::Cordon::Ours && (node.unready.is_some() || !idle) {
-            return Err(Failure::new(format!("{} stays cordoned, because it is not known to be healthy", host.name)));
+            return Err(Failure::new(format!(
+                "{} stays cordoned, because it is not known to be healthy",
+                host.name
+            )));
         }
         self.lift_cordon(host, cx).await
     }
 
     async fn lift_cordon(&self, host: &Host, cx: &Context) -> Result<()> {
-        let lift = async || cordon::lift(self.links.servers.any().await?, &host.node).await.map(Seen::Done);
+        let lift = async || {
+            cordon::lift(self.links.servers.any().await?, &host.node).await.map(Seen::Done)
+        };
         if cx.wait("the cordon to be lifted", lift).await? {
             cx.undid(CORDON).await;
         }

@@ -17,26 +17,45 @@ const BACKUP_FORMAT: u32 = 1;
 
 impl Acting<'_> {
     fn runtime(&self, host: &str) -> Result<Runtime<'_>> {
-        Ok(Runtime { host: self.platform.host(host)?, endpoint: self.snapshot.host(host)?.kubelet.runtime() })
+        Ok(Runtime {
+            host: self.platform.host(host)?,
+            endpoint: self.snapshot.host(host)?.kubelet.runtime(),
+        })
     }
 
-    pub(super) async fn absent_images<'i>(&self, host: &str, images: impl IntoIterator<Item = &'i Image>) -> Result<Vec<&'i Image>> {
+    pub(super) async fn absent_images<'i>(
+        &self,
+        host: &str,
+        images: impl IntoIterator<Item = &'i Image>,
+    ) -> Result<Vec<&'i Image>> {
         let present = self.runtime(host)?.images().await?;
         Ok(images.into_iter().filter(|image| !present.contains(&image.canonical())).collect())
     }
 
-    pub(super) async fn pull_images(&self, host: &str, images: &[Image], cx: &Context) -> Result<()> {
+    pub(super) async fn pull_images(
+        &self,
+        host: &str,
+        images: &[Image],
+        cx: &Context,
+    ) -> Result<()> {
         let runtime = self.runtime(host)?;
         for image in self.absent_images(host, images).await? {
             cx.doing(format!("pulling {image}")).await;
             let mut pull = pin!(runtime.pull(image, cx.patience.limit));
-            let look = async || match tokio::time::timeout(Duration::from_secs(2), &mut pull).await {
+            let look = async || match tokio::time::timeout(Duration::from_secs(2), &mut pull).await
+            {
                 Ok(pulled) => Ok(Seen::Done(pulled)),
-                Err(_) => Ok(Seen::NotYet(format!("{} downloaded", text::bytes(runtime.downloaded().await?)))),
+                Err(_) => Ok(Seen::NotYet(format!(
+                    "{} downloaded",
+                    text::bytes(runtime.downloaded().await?)
+                ))),
             };
             let pulled = cx.stop.or(async {
-                let pulled = cx.wait(&format!("the pull of {}", image.short_name()), look).await.flatten();
-                pulled.map_err(|failure| failure.or_remedy(format!("Make sure that {host} can pull {image}.")))
+                let pulled =
+                    cx.wait(&format!("the pull of {}", image.short_name()), look).await.flatten();
+                pulled.map_err(|failure| {
+                    failure.or_remedy(format!("Make sure that {host} can pull {image}."))
+                })
             });
             pulled.await?;
         }
@@ -46,19 +65,37 @@ impl Acting<'_> {
     pub(super) async fn back_up_etcd(&self, before: &str, cx: &Context) -> Result<()> {
         // A follower, if there is one, so that the leader's disk is left to its work.
         let survey = self.links.survey_etcd().await;
-        let source = survey.answers().filter(|(_, report)| report.troubles.is_empty()).min_by_key(|(host, _)| survey.is_leader(host));
-        let source = source.and_then(|(host, report)| Some((host, report, self.links.plane(host).ok()?.etcd.as_ref()?)));
-        let (host, report, member) = source.ok_or_else(|| Failure::transient("no etcd member is healthy"))?;
+        let source = survey
+            .answers()
+            .filter(|(_, report)| report.troubles.is_empty())
+            .min_by_key(|(host, _)| survey.is_leader(host));
+        let source = source.and_then(|(host, report)| {
+            Some((host, report, self.links.plane(host).ok()?.etcd.as_ref()?))
+        });
+        let (host, report, member) =
+            source.ok_or_else(|| Failure::transient("no etcd member is healthy"))?;
 
         let (cluster, taken) = (&self.snapshot.objects.cluster_id, cx.events.now());
-        let cluster_folder: String = cluster.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '-').collect();
-        let folder = self.platform.backups.join(cluster_folder).join(taken.strftime("%Y%m%dT%H%M%SZ").to_string());
-        let unwritable = |error: std::io::Error| Failure::cannot(format!("write in {}", folder.display()), &error).remedy("Pass another --state-dir.");
+        let cluster_folder: String =
+            cluster.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '-').collect();
+        let folder = self
+            .platform
+            .backups
+            .join(cluster_folder)
+            .join(taken.strftime("%Y%m%dT%H%M%SZ").to_string());
+        let unwritable = |error: std::io::Error| {
+            Failure::cannot(format!("write in {}", folder.display()), &error)
+                .remedy("Pass another --state-dir.")
+        };
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(unwritable)?;
 
         cx.doing(format!("copying {} from {host}", text::bytes(report.size))).await;
         let file = folder.join("etcd.db");
-        let backup = cx.stop.or(member.save_snapshot(&file)).await.inspect_err(|_| drop(std::fs::remove_dir(&folder)))?;
+        let backup = cx
+            .stop
+            .or(member.save_snapshot(&file))
+            .await
+            .inspect_err(|_| drop(std::fs::remove_dir(&folder)))?;
         let record = json!({
             "format": BACKUP_FORMAT,
             "cluster": cluster,
@@ -72,7 +109,8 @@ impl Acting<'_> {
         });
         std::fs::write(folder.join("backup.json"), format!("{record:#}\n")).map_err(unwritable)?;
         self.platform.has_backed_up.set(true);
-        cx.note(format!("verified snapshot ({}) in {}", text::bytes(backup.bytes), file.display())).await;
+        cx.note(format!("verified snapshot ({}) in {}", text::bytes(backup.bytes), file.display()))
+            .await;
         Ok(())
     }
 }

@@ -78,17 +78,24 @@ pub(super) const CHECKS: &[Check<Look>] = &[
 ];
 
 fn etcd(snapshot: &Snapshot) -> Vec<Problem> {
-    let remedy = "Bring etcd back to full health, and list every control-plane host in the inventory.";
-    let faults = snapshot.etcd.faults().into_iter().filter(|_| !snapshot.config.has_external_etcd());
+    let remedy =
+        "Bring etcd back to full health, and list every control-plane host in the inventory.";
+    let faults =
+        snapshot.etcd.faults().into_iter().filter(|_| !snapshot.config.has_external_etcd());
     faults.map(|(subject, fault)| Problem::new(&subject, fault, remedy)).collect()
 }
 
 fn control_plane(snapshot: &Snapshot) -> Vec<Problem> {
     // Everything else on a host depends on what starts before it, so only the first fault is told.
     let problem = |(host, plane): (&Host, &crate::snapshot::ControlPlane)| {
-        let (component, failure) = plane.running.iter().find_map(|(component, running)| Some((component, running.as_ref().err()?)))?;
+        let (component, failure) = plane
+            .running
+            .iter()
+            .find_map(|(component, running)| Some((component, running.as_ref().err()?)))?;
         let remedy = format!("See why, on the host, in /var/log/pods/kube-system_{component}-*/.");
-        (*component != Component::Etcd).then(|| Problem::new(&host.name, format!("{component} is not healthy: {failure}"), remedy))
+        (*component != Component::Etcd).then(|| {
+            Problem::new(&host.name, format!("{component} is not healthy: {failure}"), remedy)
+        })
     };
     snapshot.control_planes().filter_map(problem).collect()
 }
@@ -96,25 +103,52 @@ fn control_plane(snapshot: &Snapshot) -> Vec<Problem> {
 fn unlisted_control_planes(snapshot: &Snapshot) -> Vec<Problem> {
     let remedy = "Add its host to the inventory, or remove it from the cluster.";
     let known: HashSet<_> = snapshot.control_planes().map(|(host, _)| host.node.as_str()).collect();
-    let nodes = snapshot.objects.nodes.iter().filter(|node| node.is_control_plane && !known.contains(node.name.as_str()));
-    let mut problems: Vec<_> = nodes.map(|node| Problem::new(&node.name, "no host in the inventory runs this node's control plane", remedy)).collect();
+    let nodes = snapshot
+        .objects
+        .nodes
+        .iter()
+        .filter(|node| node.is_control_plane && !known.contains(node.name.as_str()));
+    let mut problems: Vec<_> = nodes
+        .map(|node| {
+            Problem::new(
+                &node.name,
+                "no host in the inventory runs this node's control plane",
+                remedy,
+            )
+        })
+        .collect();
     if problems.is_empty() {
         let advertises = |address: &String| {
             snapshot.control_planes().any(|(_, plane)| {
                 let server = plane.api_server();
-                server.advertised().address == *address || server.flag("advertise-address") == Some(address)
+                server.advertised().address == *address
+                    || server.flag("advertise-address") == Some(address)
             })
         };
         let unknown = snapshot.registered_api_servers.iter().filter(|address| !advertises(address));
-        problems.extend(unknown.map(|address| Problem::new(address, "an API server here is on no host in the inventory", remedy)));
+        problems.extend(unknown.map(|address| {
+            Problem::new(address, "an API server here is on no host in the inventory", remedy)
+        }));
     }
     problems
 }
 
 fn unlisted_workers(snapshot: &Snapshot) -> Vec<Problem> {
     let known: HashSet<_> = snapshot.hosts.iter().map(|host| host.node.as_str()).collect();
-    let nodes = snapshot.objects.nodes.iter().filter(|node| !node.is_control_plane && !known.contains(node.name.as_str()));
-    nodes.map(|node| Problem::new(&node.name, "no host in the inventory is this node", "Add its host to the inventory.")).collect()
+    let nodes = snapshot
+        .objects
+        .nodes
+        .iter()
+        .filter(|node| !node.is_control_plane && !known.contains(node.name.as_str()));
+    nodes
+        .map(|node| {
+            Problem::new(
+                &node.name,
+                "no host in the inventory is this node",
+                "Add its host to the inventory.",
+            )
+        })
+        .collect()
 }
 
 fn strangers(snapshot: &Snapshot) -> Vec<Problem> {
@@ -127,10 +161,19 @@ fn strangers(snapshot: &Snapshot) -> Vec<Problem> {
     let problem = |host: &Host| {
         let (node, twins) = (&host.node, &claimants[host.node.as_str()]);
         let (message, remedy) = match nodes.get(node.as_str()) {
-            _ if host.kubelet.running.is_none() => ("no kubelet is running on it".into(), "See `journalctl -u kubelet` there, or take it out of the inventory."),
+            _ if host.kubelet.running.is_none() => (
+                "no kubelet is running on it".into(),
+                "See `journalctl -u kubelet` there, or take it out of the inventory.",
+            ),
             None => (format!("the cluster has no node named {node}"), leave_out),
-            Some(found) if found.boot_id != host.boot_id => (format!("node {node} is another machine, or has not reported since a reboot"), leave_out),
-            Some(_) if twins[0] != host.name => (format!("{} are the same node, {node}", text::list(twins)), "List each machine once."),
+            Some(found) if found.boot_id != host.boot_id => (
+                format!("node {node} is another machine, or has not reported since a reboot"),
+                leave_out,
+            ),
+            Some(_) if twins[0] != host.name => (
+                format!("{} are the same node, {node}", text::list(twins)),
+                "List each machine once.",
+            ),
             Some(_) => return None,
         };
         Some(Problem::new(&host.name, message, remedy))
@@ -141,8 +184,15 @@ fn strangers(snapshot: &Snapshot) -> Vec<Problem> {
 fn runtimes(snapshot: &Snapshot) -> Vec<Problem> {
     let problem = |host: &Host| {
         let failure = host.images.as_ref()?.as_ref().err()?;
-        let remedy = format!("Check the runtime at {}, and that `curl --version` there lists HTTP2.", host.kubelet.runtime());
-        Some(Problem::new(&host.name, failure.message.trim_start_matches(&format!("{}: ", host.name)), remedy))
+        let remedy = format!(
+            "Check the runtime at {}, and that `curl --version` there lists HTTP2.",
+            host.kubelet.runtime()
+        );
+        Some(Problem::new(
+            &host.name,
+            failure.message.trim_start_matches(&format!("{}: ", host.name)),
+            remedy,
+        ))
     };
     snapshot.hosts.iter().filter_map(problem).collect()
 }
@@ -153,7 +203,11 @@ fn strays(snapshot: &Snapshot) -> Vec<Problem> {
         for (file, component) in &plane.strays {
             let path = format!("{MANIFESTS}/{file}");
             let remedy = format!("Move it out: `mv {} /etc/kubernetes/`.", shell_word(&path));
-            problems.push(Problem::new(&host.name, format!("{path} is a second manifest of {component}"), remedy));
+            problems.push(Problem::new(
+                &host.name,
+                format!("{path} is a second manifest of {component}"),
+                remedy,
+            ));
         }
     }
     problems

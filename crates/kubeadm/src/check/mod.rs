@@ -28,7 +28,8 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
 }
 
 pub fn all(snapshot: &Snapshot, goal: Option<&Goal>) -> Vec<Finding> {
-    let mut findings: Vec<_> = GROUPS.into_iter().flat_map(|group| run(group, snapshot, goal)).collect();
+    let mut findings: Vec<_> =
+        GROUPS.into_iter().flat_map(|group| run(group, snapshot, goal)).collect();
     // Without a goal, any node may be next.
     let will_drain = |host| goal.is_none_or(|goal| Work { snapshot, goal }.upgrades_kubelet(host));
     let drained = snapshot.hosts.iter().filter(|host| snapshot.drains() && will_drain(host));
@@ -47,5 +48,8 @@ fn run(checks: &[Check<Look>], snapshot: &Snapshot, goal: Option<&Goal>) -> Vec<
         Look::Cluster(look) => look(snapshot),
         Look::Work(look) => goal.map(|goal| look(Work { snapshot, goal })).unwrap_or_default(),
     };
-    checks.iter().flat_map(|check| problems(check).into_iter().map(|problem| check.rule.found(problem))).collect()
+    checks
+        .iter()
+        .flat_map(|check| problems(check).into_iter().map(|problem| check.rule.found(problem)))
+        .collect()
 }

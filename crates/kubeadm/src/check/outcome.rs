@@ -71,16 +71,29 @@ fn manifest_edits(work: Work) -> Vec<Problem> {
     let mut problems = Vec::new();
     for (host, plane) in work.snapshot.control_planes() {
         for component in Component::ALL {
-            let Some((_, next)) = work.manifests(plane).find(|&(written, _)| written == component) else { continue };
+            let Some((_, next)) = work.manifests(plane).find(|&(written, _)| written == component)
+            else {
+                continue;
+            };
             let on_disk = &plane.manifests[&component];
-            let originals = plane.rendered.originals.iter().filter_map(|original| original.get(&component));
+            let originals =
+                plane.rendered.originals.iter().filter_map(|original| original.get(&component));
             // After a partial upgrade there are two candidates for the original. With none, nothing
             // can be told from an edit.
-            let lost = |original: &crate::manifest::Manifest| edits::lost_from_manifest(&original.pod, &on_disk.pod, &next.pod);
+            let lost = |original: &crate::manifest::Manifest| {
+                edits::lost_from_manifest(&original.pod, &on_disk.pod, &next.pod)
+            };
             let lost = originals.map(lost).min_by_key(Vec::len).unwrap_or_else(|| lost(next));
             if !lost.is_empty() {
                 let remedy = "Put the setting in kubeadm-config (extraArgs, extraVolumes, extraEnvs), so that kubeadm renders it.";
-                problems.push(Problem::new(&host.name, format!("{} would lose a hand edit", component.path()), remedy).detail(&lost));
+                problems.push(
+                    Problem::new(
+                        &host.name,
+                        format!("{} would lose a hand edit", component.path()),
+                        remedy,
+                    )
+                    .detail(&lost),
+                );
             }
         }
     }
@@ -89,9 +102,15 @@ fn manifest_edits(work: Work) -> Vec<Problem> {
 
 fn kubelet_edits(work: Work) -> Vec<Problem> {
     let problem = |host: &Host| {
-        let lost = edits::lost_from_kubelet_config(&host.kubelet.config, work.snapshot.shared_kubelet_config.as_ref()?);
+        let lost = edits::lost_from_kubelet_config(
+            &host.kubelet.config,
+            work.snapshot.shared_kubelet_config.as_ref()?,
+        );
         let remedy = "Put the setting in the ConfigMap kubelet-config, or in a flag in /etc/default/kubelet.";
-        (!lost.is_empty()).then(|| Problem::new(&host.name, format!("{KUBELET_CONFIG} would lose a hand edit"), remedy).detail(&lost))
+        (!lost.is_empty()).then(|| {
+            Problem::new(&host.name, format!("{KUBELET_CONFIG} would lose a hand edit"), remedy)
+                .detail(&lost)
+        })
     };
     work.kubelets().filter_map(problem).collect()
 }
@@ -99,20 +118,42 @@ fn kubelet_edits(work: Work) -> Vec<Problem> {
 fn missing_images(work: Work) -> Vec<Problem> {
     let missing = work.snapshot.target.iter().flat_map(|target| &target.missing_images);
     let problem = |image: &funicular_core::Image| {
-        let or_else = if image.short_name() == "etcd" { ", or choose a tag that it has with --etcd-version" } else { "" };
-        Problem::new(image.as_str(), "the registry does not have this image", format!("Push it to the registry{or_else}."))
+        let or_else = if image.short_name() == "etcd" {
+            ", or choose a tag that it has with --etcd-version"
+        } else {
+            ""
+        };
+        Problem::new(
+            image.as_str(),
+            "the registry does not have this image",
+            format!("Push it to the registry{or_else}."),
+        )
     };
     missing.map(problem).collect()
 }
 
 fn etcd_path(work: Work) -> Vec<Problem> {
-    let Some(wanted) = work.wanted_etcd().filter(|_| work.goal.scope.covers_control_plane()) else { return Vec::new() };
-    let running: Vec<_> = work.snapshot.control_planes().filter_map(|(_, plane)| plane.version_of(Component::Etcd)).collect();
-    let (Some(&oldest), Some(&newest)) = (running.iter().min(), running.iter().max()) else { return Vec::new() };
+    let Some(wanted) = work.wanted_etcd().filter(|_| work.goal.scope.covers_control_plane()) else {
+        return Vec::new();
+    };
+    let running: Vec<_> = work
+        .snapshot
+        .control_planes()
+        .filter_map(|(_, plane)| plane.version_of(Component::Etcd))
+        .collect();
+    let (Some(&oldest), Some(&newest)) = (running.iter().min(), running.iter().max()) else {
+        return Vec::new();
+    };
     let (message, remedy) = if wanted.version < newest && work.goal.release.etcd.is_some() {
-        (format!("{wanted} would be a downgrade from {newest}"), format!("Choose {newest} or later, or leave --etcd-version out."))
+        (
+            format!("{wanted} would be a downgrade from {newest}"),
+            format!("Choose {newest} or later, or leave --etcd-version out."),
+        )
     } else if wanted.version.minor.ahead_of(oldest.minor) > 1 {
-        (format!("it cannot go from {oldest} to {wanted} in one step"), format!("Name a tag of {} with --etcd-version first.", oldest.minor.next()))
+        (
+            format!("it cannot go from {oldest} to {wanted} in one step"),
+            format!("Name a tag of {} with --etcd-version first.", oldest.minor.next()),
+        )
     } else {
         return Vec::new();
     };
@@ -120,14 +161,32 @@ fn etcd_path(work: Work) -> Vec<Problem> {
 }
 
 fn packaged(work: Work) -> Vec<Problem> {
-    let hosts: Vec<_> = work.kubelets().filter(|host| host.binaries.values().any(|binary| binary.is_packaged)).map(|host| &host.name).collect();
+    let hosts: Vec<_> = work
+        .kubelets()
+        .filter(|host| host.binaries.values().any(|binary| binary.is_packaged))
+        .map(|host| &host.name)
+        .collect();
     let message = "kubeadm, kubelet or kubectl there belongs to a package, which would go on listing the old version";
     let remedy = "Hold the packages (`apt-mark hold kubeadm kubelet kubectl`), so that nothing reinstalls them, and accept this.";
-    (!hosts.is_empty()).then(|| Problem::new(&text::list(hosts), message, remedy)).into_iter().collect()
+    (!hosts.is_empty())
+        .then(|| Problem::new(&text::list(hosts), message, remedy))
+        .into_iter()
+        .collect()
 }
 
 fn foreign_addons(work: Work) -> Vec<Problem> {
-    let listed = work.snapshot.target.iter().filter(|_| work.goal.scope.covers_workers()).flat_map(|target| target.addons.keys());
-    let problem = |addon: &crate::snapshot::Addon| Problem::new(addon.name(), "kubeadm does not look after it here, so it is left alone", "If it is installed, upgrade it with the tool that owns it.");
+    let listed = work
+        .snapshot
+        .target
+        .iter()
+        .filter(|_| work.goal.scope.covers_workers())
+        .flat_map(|target| target.addons.keys());
+    let problem = |addon: &crate::snapshot::Addon| {
+        Problem::new(
+            addon.name(),
+            "kubeadm does not look after it here, so it is left alone",
+            "If it is installed, upgrade it with the tool that owns it.",
+        )
+    };
     listed.filter(|addon| !work.snapshot.addons.contains_key(addon)).map(problem).collect()
 }

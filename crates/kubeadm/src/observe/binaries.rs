@@ -14,18 +14,30 @@ use crate::work::Work;
 use crate::{Kubeadm, each};
 
 /// Stages what each host needs, and records it in the snapshot.
-pub async fn stage(platform: &Kubeadm, snapshot: &mut Snapshot, goal: &Goal, cx: &Context) -> Result<()> {
+pub async fn stage(
+    platform: &Kubeadm,
+    snapshot: &mut Snapshot,
+    goal: &Goal,
+    cx: &Context,
+) -> Result<()> {
     let work = Work { snapshot, goal };
     let stage_host = async |host: &Host| {
         let mut staged = Vec::new();
         for name in work.binaries(host) {
-            staged.push((host.name.clone(), stage_one(platform, host, goal.version(), name, cx).await?));
+            staged.push((
+                host.name.clone(),
+                stage_one(platform, host, goal.version(), name, cx).await?,
+            ));
         }
         Ok(staged)
     };
     // etcd shares its disk with the staging folder, so only one member is slowed at a time.
-    let (planes, workers): (Vec<_>, Vec<_>) = snapshot.hosts.iter().partition(|host| host.control_plane.is_some());
-    let (planes, workers) = tokio::join!(each(1, planes, stage_host), each(work.workers_staged_at_once(), workers, stage_host));
+    let (planes, workers): (Vec<_>, Vec<_>) =
+        snapshot.hosts.iter().partition(|host| host.control_plane.is_some());
+    let (planes, workers) = tokio::join!(
+        each(1, planes, stage_host),
+        each(work.workers_staged_at_once(), workers, stage_host)
+    );
     let mut staged: HashMap<String, Vec<_>> = HashMap::new();
     for (host, binary) in all_of(planes.into_iter().chain(workers))?.into_iter().flatten() {
         staged.entry(host).or_default().push(binary);
@@ -37,7 +49,13 @@ pub async fn stage(platform: &Kubeadm, snapshot: &mut Snapshot, goal: &Goal, cx:
 }
 
 /// Returns the binary's path on the host and its checksum.
-pub async fn stage_one(platform: &Kubeadm, host: &Host, version: Version, name: &str, cx: &Context) -> Result<(String, String)> {
+pub async fn stage_one(
+    platform: &Kubeadm,
+    host: &Host,
+    version: Version,
+    name: &str,
+    cx: &Context,
+) -> Result<(String, String)> {
     let artifact = platform.mirror.artifact(version, &host.arch, name).await?;
     let path = staged_path(version, name);
     if host.staged.get(&path) != Some(&artifact.sha256) {
@@ -48,23 +66,34 @@ pub async fn stage_one(platform: &Kubeadm, host: &Host, version: Version, name: 
     Ok((path, artifact.sha256))
 }
 
-async fn upload(platform: &Kubeadm, host: &Host, version: Version, name: &str, artifact: &Artifact, cx: &Context) -> Result<()> {
+async fn upload(
+    platform: &Kubeadm,
+    host: &Host,
+    version: Version,
+    name: &str,
+    artifact: &Artifact,
+    cx: &Context,
+) -> Result<()> {
     let file = platform.mirror.fetch(artifact).await?;
     let (ssh, path) = (platform.host(&host.name)?, staged_path(version, name));
     // A name of its own keeps two operators' uploads apart. What an interrupted one left is cleared.
     let make_room = r#"mkdir -p "${BINARY%/*}"; find "${BINARY%/*}" -name '*.upload.*' -mmin +10 -delete; mktemp "$BINARY.upload.XXXXXX""#;
-    let upload = ssh.run(&Script::new("make its staging folder", &[make_room]).set("BINARY", &path)).await?.text();
+    let upload = ssh
+        .run(&Script::new("make its staging folder", &[make_room]).set("BINARY", &path))
+        .await?
+        .text();
     ssh.upload(&file, upload.trim(), cx.patience.limit).await?;
     let ask_version: &[&str] = match name {
         "kubeadm" => &["version", "-o", "short"],
         "kubectl" => &["version", "--client"],
         _ => &["--version"],
     };
-    let accept = Script::new(format!("stage {name} {version}"), &[scripts::COMMON, scripts::ACCEPT_BINARY])
-        .set("UPLOAD", upload.trim())
-        .set("BINARY", path)
-        .set("SHA256", &artifact.sha256)
-        .set("VERSION", version)
-        .arguments(ask_version);
+    let accept =
+        Script::new(format!("stage {name} {version}"), &[scripts::COMMON, scripts::ACCEPT_BINARY])
+            .set("UPLOAD", upload.trim())
+            .set("BINARY", path)
+            .set("SHA256", &artifact.sha256)
+            .set("VERSION", version)
+            .arguments(ask_version);
     ssh.run(&accept).await.map(drop)
 }

@@ -12,8 +12,11 @@ use crate::scripts;
 use crate::snapshot::{Binary, ControlPlane, Host, Kubelet};
 
 pub async fn gather(ssh: &funicular_ssh::Host) -> Result<Host> {
-    let output = ssh.run(&Script::new("read its state", &[scripts::COMMON, scripts::FACTS])).await?.text();
-    let mut host = Facts::parse(&output).host(ssh.name(), ssh.address()).map_err(|failure| failure.about(ssh.name()))?;
+    let output =
+        ssh.run(&Script::new("read its state", &[scripts::COMMON, scripts::FACTS])).await?.text();
+    let mut host = Facts::parse(&output)
+        .host(ssh.name(), ssh.address())
+        .map_err(|failure| failure.about(ssh.name()))?;
     if host.missing_tools.is_empty() && host.kubelet.running.is_some() {
         host.images = Some(Runtime { host: ssh, endpoint: host.kubelet.runtime() }.images().await);
     }
@@ -49,11 +52,22 @@ impl<'a> Facts<'a> {
             config: parse_yaml(self.get("kubelet-config")).unwrap_or_default(),
         };
         let hostname = self.get("hostname");
-        let node = kubelet.flag("hostname-override").filter(|name| !name.is_empty()).unwrap_or(hostname).to_lowercase();
+        let node = kubelet
+            .flag("hostname-override")
+            .filter(|name| !name.is_empty())
+            .unwrap_or(hostname)
+            .to_lowercase();
         let binary = |name: &'static str| {
             let path = self.all(&format!("{name}-path")).next()?;
             let version = Version::reported(self.get(&format!("{name}-installed")));
-            Some((name, Binary { path: path.into(), version, is_packaged: self.all("packaged").any(|packaged| packaged == path) }))
+            Some((
+                name,
+                Binary {
+                    path: path.into(),
+                    version,
+                    is_packaged: self.all("packaged").any(|packaged| packaged == path),
+                },
+            ))
         };
         let arch = match self.get("arch") {
             "x86_64" => "amd64",
@@ -69,12 +83,20 @@ impl<'a> Facts<'a> {
             machine: self.machine(&[name, address, hostname, &node]),
             missing_tools: self.all("missing-tool").map(str::to_owned).collect(),
             binaries: ["kubeadm", "kubelet", "kubectl"].into_iter().filter_map(binary).collect(),
-            staged: self.under("staged/").map(|(path, sum)| (path.to_owned(), sum.trim().to_owned())).collect(),
+            staged: self
+                .under("staged/")
+                .map(|(path, sum)| (path.to_owned(), sum.trim().to_owned()))
+                .collect(),
             free_bytes: blocks.fold(1, u64::saturating_mul),
             images: None,
             kube_proxy: None,
             step_is_running: !self.get("step-running").is_empty(),
-            fence: self.get("fence").split(' ').nth(1).and_then(|number| number.parse().ok()).unwrap_or(0),
+            fence: self
+                .get("fence")
+                .split(' ')
+                .nth(1)
+                .and_then(|number| number.parse().ok())
+                .unwrap_or(0),
             control_plane: self.control_plane()?,
             kubelet,
             node,
@@ -84,34 +106,53 @@ impl<'a> Facts<'a> {
     fn machine(&self, names: &[&str]) -> Machine {
         // In IPVS mode every Service's address is on one interface of every node. A certificate for
         // one of those would let a node pose as that Service.
-        let own = self.get("addresses").lines().filter_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, interface, _, address, ..] if interface != "kube-ipvs0" => address.split('/').next(),
-            _ => None,
+        let own = self.get("addresses").lines().filter_map(|line| {
+            match line.split_whitespace().collect::<Vec<_>>()[..] {
+                [_, interface, _, address, ..] if interface != "kube-ipvs0" => {
+                    address.split('/').next()
+                }
+                _ => None,
+            }
         });
         Machine {
             names: names.iter().map(|name| name.to_lowercase()).collect(),
-            addresses: own.chain(names.iter().copied()).filter_map(|address| address.parse().ok()).collect(),
+            addresses: own
+                .chain(names.iter().copied())
+                .filter_map(|address| address.parse().ok())
+                .collect(),
         }
     }
 
     fn control_plane(&self) -> Result<Option<ControlPlane>> {
         let (mut manifests, mut strays) = (BTreeMap::new(), Vec::new());
         for (file, text) in self.under("manifest/") {
-            if let Some(component) = Component::ALL.into_iter().find(|component| file == format!("{component}.yaml")) {
+            if let Some(component) =
+                Component::ALL.into_iter().find(|component| file == format!("{component}.yaml"))
+            {
                 let manifest = Manifest::parse(component, text.to_owned());
-                manifests.insert(component, manifest.map_err(|failure| failure.about(component.path()).remedy("Mend that file first."))?);
+                manifests.insert(
+                    component,
+                    manifest.map_err(|failure| {
+                        failure.about(component.path()).remedy("Mend that file first.")
+                    })?,
+                );
             } else if let Ok(pod) = parse_yaml(text) {
-                let twin = Component::ALL.into_iter().find(|component| pod["metadata"]["name"] == component.name());
+                let twin = Component::ALL
+                    .into_iter()
+                    .find(|component| pod["metadata"]["name"] == component.name());
                 strays.extend(twin.map(|component| (file.to_owned(), component)));
             }
         }
         let Some(api_server) = manifests.get(&Component::ApiServer) else { return Ok(None) };
         let advertised = api_server.advertised();
         // Loopback is not enough: a balancer can listen there, on another port.
-        let own_urls = [advertised.url("https"), api_server.endpoint(Component::ApiServer).url("https")];
+        let own_urls =
+            [advertised.url("https"), api_server.endpoint(Component::ApiServer).url("https")];
         let firewall = if advertised.is_ipv6() { "ip6tables" } else { "iptables" };
         Ok(Some(ControlPlane {
-            controllers_are_local: self.all("controller-server").all(|url| own_urls.iter().any(|own| own == url)),
+            controllers_are_local: self
+                .all("controller-server")
+                .all(|url| own_urls.iter().any(|own| own == url)),
             firewall: self.all("firewall").find(|&working| working == firewall).map(str::to_owned),
             manifests,
             strays,
@@ -133,14 +174,20 @@ mod tests {
     fn a_node_is_named_by_its_kubelet_not_by_the_inventory() {
         assert_eq!(host(&[("hostname", "Box.Example")]).unwrap().node, "box.example");
         let command = "/usr/bin/kubelet\n--hostname-override=node-7";
-        assert_eq!(host(&[("hostname", "box"), ("kubelet-command", command)]).unwrap().node, "node-7");
+        assert_eq!(
+            host(&[("hostname", "box"), ("kubelet-command", command)]).unwrap().node,
+            "node-7"
+        );
     }
 
     #[test]
     fn a_machine_owns_its_interfaces_but_not_the_services_on_them() {
         let addresses = "2: eth0    inet 10.0.0.5/24 scope global eth0\n7: kube-ipvs0    inet 10.96.0.1/32 scope global";
         let machine = host(&[("addresses", addresses)]).unwrap().machine;
-        assert_eq!(machine.addresses, ["10.0.0.5", "203.0.113.9"].map(|a| a.parse().unwrap()).into());
+        assert_eq!(
+            machine.addresses,
+            ["10.0.0.5", "203.0.113.9"].map(|a| a.parse().unwrap()).into()
+        );
     }
 
     #[test]
@@ -155,7 +202,10 @@ mod tests {
             ];
             host(&facts).unwrap().control_plane.unwrap()
         };
-        assert_eq!(plane("").strays, [("kube-apiserver.yaml.bak".to_owned(), Component::ApiServer)]);
+        assert_eq!(
+            plane("").strays,
+            [("kube-apiserver.yaml.bak".to_owned(), Component::ApiServer)]
+        );
         assert!(plane("https://10.0.0.1:6443").controllers_are_local);
         assert!(!plane("https://127.0.0.1:8443").controllers_are_local);
     }
@@ -163,6 +213,10 @@ mod tests {
     #[test]
     fn a_broken_manifest_is_named() {
         let failure = host(&[("manifest/etcd.yaml", "spec: [")]).err().unwrap();
-        assert!(failure.message.starts_with("/etc/kubernetes/manifests/etcd.yaml: it is not valid YAML"));
+        assert!(
+            failure
+                .message
+                .starts_with("/etc/kubernetes/manifests/etcd.yaml: it is not valid YAML")
+        );
     }
 }

@@ -40,7 +40,9 @@ pub async fn cluster(platform: &Kubeadm, policy: Unreachable) -> Result<Snapshot
         Ok((host, link))
     };
     let (mut hosts, mut planes, mut unreachable) = (Vec::new(), Vec::new(), Vec::new());
-    for (ssh, visited) in platform.hosts.iter().zip(each(HOSTS_AT_ONCE, &platform.hosts, visit).await) {
+    for (ssh, visited) in
+        platform.hosts.iter().zip(each(HOSTS_AT_ONCE, &platform.hosts, visit).await)
+    {
         match visited {
             Ok((host, link)) => {
                 hosts.push(host);
@@ -53,21 +55,30 @@ pub async fn cluster(platform: &Kubeadm, policy: Unreachable) -> Result<Snapshot
         all_of(unreachable.iter().map(|(_, failure)| Err::<(), _>(Failure::clone(failure))))?;
     }
     if planes.is_empty() {
-        return Err(Failure::new(format!("no host in the inventory has {}", Component::ApiServer.path()))
-            .remedy("List the control-plane hosts too. Only clusters built by kubeadm can be upgraded."));
+        return Err(Failure::new(format!(
+            "no host in the inventory has {}",
+            Component::ApiServer.path()
+        ))
+        .remedy(
+            "List the control-plane hosts too. Only clusters built by kubeadm can be upgraded.",
+        ));
     }
 
     let links = Rc::new(Links::new(planes));
     platform.links.replace(links.clone());
     let api = links.servers.any().await.map_err(|failure| {
-        failure.remedy("Check the API servers, and that sshd on their hosts has AllowTcpForwarding on.")
+        failure.remedy(
+            "Check the API servers, and that sshd on their hosts has AllowTcpForwarding on.",
+        )
     })?;
     let etcd = links.survey_etcd().await;
     let ask = async |host: &mut Host| {
         host.kube_proxy = links.kube_proxy_version(platform.host(&host.name)?).await;
         if let Some(plane) = &mut host.control_plane {
             for component in Component::ALL {
-                plane.running.insert(component, links.plane(&host.name)?.running(component, &etcd).await);
+                plane
+                    .running
+                    .insert(component, links.plane(&host.name)?.running(component, &etcd).await);
             }
         }
         Ok(())
@@ -80,7 +91,8 @@ pub async fn cluster(platform: &Kubeadm, policy: Unreachable) -> Result<Snapshot
         objects: Objects::read(api).await?,
         hosts,
         unreachable,
-        shared_kubelet_config: shared.and_then(|shared| parse_yaml(shared.data.get("kubelet")?).ok()),
+        shared_kubelet_config: shared
+            .and_then(|shared| parse_yaml(shared.data.get("kubelet")?).ok()),
         registered_api_servers: api_server_addresses(api).await?,
         controller_leader: api.controller_leader().await?,
         etcd,
@@ -93,7 +105,12 @@ pub async fn cluster(platform: &Kubeadm, policy: Unreachable) -> Result<Snapshot
 }
 
 /// Stages the goal's binaries, renders with them, and asks the registries for what is needed.
-pub async fn target(platform: &Kubeadm, snapshot: &mut Snapshot, goal: &Goal, cx: &Context) -> Result<()> {
+pub async fn target(
+    platform: &Kubeadm,
+    snapshot: &mut Snapshot,
+    goal: &Goal,
+    cx: &Context,
+) -> Result<()> {
     binaries::stage(platform, snapshot, goal, cx).await?;
     snapshot.target = Some(render::target(platform, snapshot, goal).await?);
 
@@ -135,7 +152,11 @@ async fn addons(api: &Api, config: &ClusterConfig) -> Result<BTreeMap<Addon, Wor
     for (addon, section) in [(Addon::CoreDns, "dns"), (Addon::KubeProxy, "proxy")] {
         if !config.disables(section) && Settings::read(api, addon.name()).await?.is_some() {
             let workload = workload(api, addon).await?;
-            addons.extend(workload.filter(|workload| workload.managed_by.is_none()).map(|workload| (addon, workload)));
+            addons.extend(
+                workload
+                    .filter(|workload| workload.managed_by.is_none())
+                    .map(|workload| (addon, workload)),
+            );
         }
     }
     Ok(addons)
@@ -145,9 +166,14 @@ async fn addons(api: &Api, config: &ClusterConfig) -> Result<BTreeMap<Addon, Wor
 /// through a mirror, is put to the test by the pull itself, which comes before any change.
 async fn missing_images(platform: &Kubeadm, work: Work<'_>) -> Result<BTreeSet<Image>> {
     let needed = work.images_to_pull();
-    let askers: BTreeMap<&Image, &Host> = needed.iter().flat_map(|(host, images)| images.iter().map(|&image| (image, *host))).collect();
+    let askers: BTreeMap<&Image, &Host> = needed
+        .iter()
+        .flat_map(|(host, images)| images.iter().map(|&image| (image, *host)))
+        .collect();
     let ask = async |(image, host): (&Image, &Host)| {
-        let ((Some(registry), repository), Some(tag)) = (image.location(), image.tag()) else { return Ok(None) };
+        let ((Some(registry), repository), Some(tag)) = (image.location(), image.tag()) else {
+            return Ok(None);
+        };
         let script = Script::new(format!("ask for {image}"), &[scripts::ASK_REGISTRY])
             .set("MANIFEST", format!("{registry}/v2/{repository}/manifests/{tag}"));
         let status = platform.host(&host.name)?.run(&script).await?.text();

@@ -11,18 +11,26 @@ pub fn describe(snapshot: &Snapshot, plan: &Plan<Action>) -> Vec<String> {
     let actions: Vec<&Action> = plan.steps().map(|step| &step.action).collect();
     let mut sentences = api(snapshot, &actions);
     sentences.extend(pods(snapshot, &actions));
-    let addons: Vec<_> = actions.iter().filter(|action| matches!(action, Action::UpgradeAddon { .. })).map(|a| a.subject()).collect();
+    let addons: Vec<_> = actions
+        .iter()
+        .filter(|action| matches!(action, Action::UpgradeAddon { .. }))
+        .map(|a| a.subject())
+        .collect();
     if !addons.is_empty() {
-        sentences.push(format!("The pods of {} are replaced a few at a time.", addons.join(" and ")));
+        sentences
+            .push(format!("The pods of {} are replaced a few at a time.", addons.join(" and ")));
     }
     if snapshot.control_planes().any(|(_, plane)| plane.rendered.last_etcd.is_some()) {
-        sentences.push("Once every etcd member has the new minor, only a restore can take it back.".into());
+        sentences.push(
+            "Once every etcd member has the new minor, only a restore can take it back.".into(),
+        );
     }
     sentences
 }
 
 fn api(snapshot: &Snapshot, actions: &[&Action]) -> Vec<String> {
-    let restarts: Vec<_> = actions.iter().filter_map(|action| Some((action.subject(), action.restart()?))).collect();
+    let restarts: Vec<_> =
+        actions.iter().filter_map(|action| Some((action.subject(), action.restart()?))).collect();
     let times = text::count(restarts.len(), "time");
     if restarts.is_empty() {
         return Vec::new();
@@ -32,13 +40,23 @@ fn api(snapshot: &Snapshot, actions: &[&Action]) -> Vec<String> {
             1 => "there is only one control plane",
             _ => "two etcd members lose quorum when one restarts",
         };
-        return vec![format!("OUTAGE: the API will be down {times}, because {why}. Pods keep running meanwhile.")];
+        return vec![format!(
+            "OUTAGE: the API will be down {times}, because {why}. Pods keep running meanwhile."
+        )];
     }
-    let mut sentences = vec![format!("The API stays up. A control plane restarts {times}, never two at once; watches reconnect.")];
-    let unguarded: BTreeSet<_> = restarts.iter().filter(|(_, restart)| !restart.turn_connections_away).map(|(host, _)| host).collect();
+    let mut sentences = vec![format!(
+        "The API stays up. A control plane restarts {times}, never two at once; watches reconnect."
+    )];
+    let unguarded: BTreeSet<_> = restarts
+        .iter()
+        .filter(|(_, restart)| !restart.turn_connections_away)
+        .map(|(host, _)| host)
+        .collect();
     if !unguarded.is_empty() {
         let hosts = text::list(unguarded);
-        sentences.push(format!("Without iptables on {hosts}, requests sent there as it stops may fail."));
+        sentences.push(format!(
+            "Without iptables on {hosts}, requests sent there as it stops may fail."
+        ));
     }
     sentences
 }
@@ -60,7 +78,8 @@ fn pods(snapshot: &Snapshot, actions: &[&Action]) -> Vec<String> {
             text::count(evicted, "pod"),
         ));
     }
-    let workers: Vec<_> = snapshot.hosts.iter().filter(|host| host.control_plane.is_none()).collect();
+    let workers: Vec<_> =
+        snapshot.hosts.iter().filter(|host| host.control_plane.is_none()).collect();
     if let [only] = workers[..]
         && drained.contains(only.name.as_str())
     {
@@ -68,7 +87,10 @@ fn pods(snapshot: &Snapshot, actions: &[&Action]) -> Vec<String> {
         sentences.push(format!("OUTAGE: {name} is the only worker, so its pods may have nowhere to run until it is back."));
     }
     if !kubelets(false).is_empty() {
-        sentences.push("OUTAGE: the only node is not drained, and its new kubelet may restart every pod.".into());
+        sentences.push(
+            "OUTAGE: the only node is not drained, and its new kubelet may restart every pod."
+                .into(),
+        );
     }
     sentences
 }

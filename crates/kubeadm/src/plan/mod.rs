@@ -1,6 +1,8 @@
 //! From what remains to be done, to stages of steps.
 
 mod disruption;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -37,7 +39,11 @@ pub fn plan(snapshot: &Snapshot, goal: &Goal) -> Plan<Action> {
         ("add-ons", addons(work)),
         ("etcd", etcd),
     ];
-    let stage = |(name, steps): (&str, Steps)| Stage { name: name.into(), changes_cluster: name != "prepare", steps };
+    let stage = |(name, steps): (&str, Steps)| Stage {
+        name: name.into(),
+        changes_cluster: name != "prepare",
+        steps,
+    };
     let limits = [
         (CONTROL_PLANES, 1),
         (WORKERS, WORKERS_AT_ONCE),
@@ -56,13 +62,19 @@ pub fn plan(snapshot: &Snapshot, goal: &Goal) -> Plan<Action> {
 fn prepare(work: Work, back_up: bool) -> Steps {
     let mut steps = Steps::new();
     for (host, images) in work.images_to_pull() {
-        let pull = Action::PullImages { host: host.name.clone(), images: images.into_iter().cloned().collect() };
+        let pull = Action::PullImages {
+            host: host.name.clone(),
+            images: images.into_iter().cloned().collect(),
+        };
         let limit = if host.control_plane.is_some() { CONTROL_PLANE_PULLS } else { WORKER_PULLS };
         steps.push(Step::new(pull).limited_by(limit));
     }
     if back_up {
         // After the pulls, which can take long, so that it is fresh when it is needed.
-        push_last(&mut steps, Action::BackUpEtcd { before: format!("Kubernetes {}", work.goal.version()) });
+        push_last(
+            &mut steps,
+            Action::BackUpEtcd { before: format!("Kubernetes {}", work.goal.version()) },
+        );
     }
     steps
 }
@@ -74,16 +86,23 @@ fn control_plane(work: Work) -> Steps {
     for &(host, plane) in &planes {
         // Controllers behind a balancer can reach any API server, so they wait for all of them.
         let must_wait = !plane.controllers_are_local
-            && planes.iter().any(|(other, plane)| other.name != host.name && !plane.is_at(Component::ApiServer, version));
-        let (later, now) = work.components(plane).into_iter().partition(|c| must_wait && c.is_controller());
+            && planes.iter().any(|(other, plane)| {
+                other.name != host.name && !plane.is_at(Component::ApiServer, version)
+            });
+        let (later, now) =
+            work.components(plane).into_iter().partition(|c| must_wait && c.is_controller());
         for (pass, components) in [(&mut first_pass, now), (&mut held_back, later)] {
             let components: Vec<Component> = components;
-            let writes = components.into_iter().filter_map(|c| Some((c, plane.rendered.next.get(&c)?.into())));
+            let writes = components
+                .into_iter()
+                .filter_map(|c| Some((c, plane.rendered.next.get(&c)?.into())));
             pass.extend(swap(work, host, plane, writes));
         }
     }
-    let api_servers: Vec<_> = first_pass.iter().filter(|step| writes(step, Component::ApiServer)).collect();
-    let held_back: Steps = held_back.into_iter().map(|step| step.after(api_servers.iter().copied())).collect();
+    let api_servers: Vec<_> =
+        first_pass.iter().filter(|step| writes(step, Component::ApiServer)).collect();
+    let held_back: Steps =
+        held_back.into_iter().map(|step| step.after(api_servers.iter().copied())).collect();
     let mut steps: Steps = first_pass.into_iter().chain(held_back).collect();
     if work.reconciles() {
         // kubeadm reaches the API through the balancer, so it waits for every restart.
@@ -94,7 +113,8 @@ fn control_plane(work: Work) -> Steps {
 
 fn nodes(work: Work) -> Steps {
     let nodes = work.snapshot.nodes();
-    let has_our_cordon = |host: &Host| nodes.get(host.node.as_str()).is_some_and(|node| node.cordon == Cordon::Ours);
+    let has_our_cordon =
+        |host: &Host| nodes.get(host.node.as_str()).is_some_and(|node| node.cordon == Cordon::Ours);
     let upgrade = |host: &Host| {
         Step::new(Action::UpgradeKubelet {
             host: host.name.clone(),
@@ -103,29 +123,42 @@ fn nodes(work: Work) -> Steps {
             restart: host.control_plane.as_ref().map(|plane| restart(work, plane)),
         })
     };
-    let mut hosts: Vec<&Host> = in_restart_order(work.snapshot).into_iter().map(|(host, _)| host).collect();
+    let mut hosts: Vec<&Host> =
+        in_restart_order(work.snapshot).into_iter().map(|(host, _)| host).collect();
     hosts.extend(work.snapshot.hosts.iter().filter(|host| host.control_plane.is_none()));
     // A node that an interrupted run left cordoned goes first, so that two are never out at once.
     hosts.sort_by_key(|host| !has_our_cordon(host));
-    let (pending, finished): (Vec<_>, Vec<_>) = hosts.into_iter().partition(|host| work.upgrades_kubelet(host));
-    let (planes, workers): (Vec<_>, Vec<_>) = pending.into_iter().partition(|host| host.control_plane.is_some());
+    let (pending, finished): (Vec<_>, Vec<_>) =
+        hosts.into_iter().partition(|host| work.upgrades_kubelet(host));
+    let (planes, workers): (Vec<_>, Vec<_>) =
+        pending.into_iter().partition(|host| host.control_plane.is_some());
 
     let uncordons = finished.into_iter().filter(|host| has_our_cordon(host));
     let uncordons = uncordons.map(|host| Step::new(Action::Uncordon { host: host.name.clone() }));
-    let planes: Steps = planes.into_iter().map(|host| upgrade(host).limited_by(CONTROL_PLANES)).collect();
+    let planes: Steps =
+        planes.into_iter().map(|host| upgrade(host).limited_by(CONTROL_PLANES)).collect();
     // No worker is drained while a controller-manager may be restarting.
-    let workers: Steps = workers.into_iter().map(|host| upgrade(host).after(&planes).limited_by(WORKERS)).collect();
+    let workers: Steps =
+        workers.into_iter().map(|host| upgrade(host).after(&planes).limited_by(WORKERS)).collect();
     uncordons.chain(planes).chain(workers).collect()
 }
 
 fn addons(work: Work) -> Steps {
-    work.addons().into_iter().map(|(addon, image)| Step::new(Action::UpgradeAddon { addon, image: image.clone() })).collect()
+    work.addons()
+        .into_iter()
+        .map(|(addon, image)| Step::new(Action::UpgradeAddon { addon, image: image.clone() }))
+        .collect()
 }
 
 /// There is no way back from the last member's new minor, so it comes last, on a fresh backup.
 fn etcd_minor(work: Work) -> Steps {
     let swap_etcd = |(host, plane): (&Host, &ControlPlane)| {
-        swap(work, host, plane, plane.rendered.last_etcd.iter().map(|manifest| (Component::Etcd, manifest.into())))
+        swap(
+            work,
+            host,
+            plane,
+            plane.rendered.last_etcd.iter().map(|manifest| (Component::Etcd, manifest.into())),
+        )
     };
     let swaps: Steps = in_restart_order(work.snapshot).into_iter().filter_map(swap_etcd).collect();
     let Some(wanted) = work.wanted_etcd().filter(|_| !swaps.is_empty()) else { return swaps };
@@ -142,7 +175,11 @@ fn swap(
 ) -> Option<Step<Action>> {
     let writes: BTreeMap<_, _> = writes.collect();
     (!writes.is_empty()).then(|| {
-        let action = Action::SwapControlPlane { host: host.name.clone(), writes, restart: restart(work, plane) };
+        let action = Action::SwapControlPlane {
+            host: host.name.clone(),
+            writes,
+            restart: restart(work, plane),
+        };
         Step::new(action).limited_by(CONTROL_PLANES)
     })
 }
@@ -156,7 +193,10 @@ fn restart(work: Work, plane: &ControlPlane) -> Restart {
 fn in_restart_order(snapshot: &Snapshot) -> Vec<(&Host, &ControlPlane)> {
     let mut planes: Vec<_> = snapshot.control_planes().collect();
     planes.sort_by_key(|(host, _)| {
-        let leads_controllers = snapshot.controller_leader.as_ref().is_some_and(|leader| host.machine.names.contains(&leader.to_lowercase()));
+        let leads_controllers = snapshot
+            .controller_leader
+            .as_ref()
+            .is_some_and(|leader| host.machine.names.contains(&leader.to_lowercase()));
         (leads_controllers, snapshot.etcd.is_leader(&host.name))
     });
     planes

@@ -1,0 +1,253 @@
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use funicular_cluster::csr::{Machine, approve_valid};
+use funicular_cluster::{Api, Drain, Servers, cordon};
+use funicular_engine::{Context, Events, Patience, Stop};
+use funicular_lab::{ApiServer, wait_for};
+use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
+use serde_json::{Value, json};
+
+async fn start() -> Result<(ApiServer, Api)> {
+    let server = ApiServer::start()?;
+    let api = Api::from_kubeconfig(Some(&server.kubeconfig()), None).await?;
+    for name in ["w1", "w2"] {
+        create(
+            &server,
+            &json!({ "apiVersion": "v1", "kind": "Node", "metadata": { "name": name } }),
+        )?;
+    }
+    Ok((server, api))
+}
+
+fn create(server: &ApiServer, object: &Value) -> Result<()> {
+    // Pods are refused until the controllers have made their namespace's service account.
+    wait_for("the object to be accepted", 30, || {
+        server.kubectl_with_input(&["create", "-f", "-"], &object.to_string())
+    })
+    .map(drop)
+}
+
+/// A Ready pod that goes at once when evicted, as there is no kubelet to wait for.
+fn run_pod(server: &ApiServer, name: &str, node: &str) -> Result<()> {
+    let spec = json!({ "nodeName": node, "terminationGracePeriodSeconds": 0, "containers": [{ "name": "c", "image": "i" }] });
+    create(
+        server,
+        &json!({ "apiVersion": "v1", "kind": "Pod", "metadata": { "name": name, "labels": { "app": "db" } }, "spec": spec }),
+    )?;
+    let ready = json!({ "status": { "phase": "Running", "conditions": [{ "type": "Ready", "status": "True" }] } });
+    server
+        .kubectl(&[
+            "patch",
+            "pod",
+            name,
+            "--subresource=status",
+            "--type=merge",
+            "-p",
+            &ready.to_string(),
+        ])
+        .map(drop)
+}
+
+/// One pod on w1, under a budget that needs it.
+fn run_lone_database(server: &ApiServer) -> Result<()> {
+    run_pod(server, "db-0", "w1")?;
+    server.kubectl(&[
+        "create",
+        "poddisruptionbudget",
+        "db",
+        "--selector=app=db",
+        "--min-available=1",
+    ])?;
+    wait_for("the budget's status", 30, || {
+        ensure!(
+            server.kubectl(&["get", "pdb", "db", "-o", "jsonpath={.status.currentHealthy}"])?
+                == "1"
+        );
+        Ok(())
+    })
+}
+
+fn context(idle_seconds: u64) -> Context {
+    let patience = Patience { idle: Duration::from_secs(idle_seconds), ..Patience::default() };
+    Context::new(Events::new(jiff::Timestamp::now, |_| {}), patience, Stop::default())
+}
+
+#[tokio::test]
+#[ignore = "API tier: run `cargo xtask test`"]
+async fn we_lift_our_cordon_and_never_the_owners() -> Result<()> {
+    let (server, api) = start().await?;
+    server.kubectl(&["cordon", "w2"])?;
+    let cordoned = || {
+        server.kubectl(&[
+            "get",
+            "nodes",
+            "-o",
+            "jsonpath={.items[?(@.spec.unschedulable)].metadata.name}",
+        ])
+    };
+    // A controller that taints the node at the same moment makes a change fail, transiently.
+    let cx = context(30);
+    for node in ["w1", "w2"] {
+        cx.wait("the cordon", async || {
+            cordon::place(&api, node).await.map(funicular_engine::Seen::Done)
+        })
+        .await?;
+    }
+    assert_eq!(cordoned()?, "w1 w2");
+    for node in ["w1", "w2"] {
+        cx.wait("the cordon", async || {
+            cordon::lift(&api, node).await.map(funicular_engine::Seen::Done)
+        })
+        .await?;
+    }
+    assert_eq!(cordoned()?, "w2");
+    assert!(!server.kubectl(&["get", "nodes", "-o", "json"])?.contains("funicular.dev"));
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "API tier: run `cargo xtask test`"]
+async fn a_drain_keeps_to_the_budget_and_names_it() -> Result<()> {
+    let (server, api) = start().await?;
+    run_lone_database(&server)?;
+    let servers = Servers::new(vec![("api".into(), api)]);
+    let pods = || server.kubectl(&["get", "pods", "-o", "name"]);
+    let refusal = async |drain: Drain| {
+        drain
+            .run(&servers, &context(4))
+            .await
+            .err()
+            .map(|failure| failure.message)
+            .unwrap_or_default()
+    };
+    let drain = || Drain { node: "w1", may_lose_pods: true, needs_leader: false };
+
+    assert!(
+        refusal(Drain { may_lose_pods: false, ..drain() })
+            .await
+            .contains("nothing would recreate pod default/db-0")
+    );
+    assert!(
+        refusal(drain())
+            .await
+            .contains("default/db-0: The disruption budget db needs 1 healthy pods")
+    );
+    run_pod(&server, "db-1", "w2")?;
+    // The budget would let it go now, but this controller-manager holds no Lease.
+    server.kubectl(&[
+        "-n",
+        "kube-system",
+        "delete",
+        "lease",
+        "kube-controller-manager",
+        "--ignore-not-found",
+    ])?;
+    assert!(
+        refusal(Drain { needs_leader: true, ..drain() }).await.contains("no controller-manager")
+    );
+    assert_eq!(pods()?, "pod/db-0\npod/db-1");
+
+    drain().run(&servers, &context(60)).await?;
+    assert_eq!(pods()?, "pod/db-1");
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "API tier: run `cargo xtask test`"]
+async fn only_a_valid_certificate_request_is_approved_and_issued() -> Result<()> {
+    let (server, api) = start().await?;
+    server.kubectl(&[
+        "create",
+        "clusterrolebinding",
+        "nodes",
+        "--clusterrole=system:node-bootstrapper",
+        "--group=system:nodes",
+    ])?;
+    for (name, address) in [("honest", "10.0.0.21"), ("forged", "10.96.0.1")] {
+        let mut params = CertificateParams::new(["w1".into(), address.into()])?;
+        params.distinguished_name = DistinguishedName::new();
+        params.distinguished_name.push(DnType::OrganizationName, "system:nodes");
+        params.distinguished_name.push(DnType::CommonName, "system:node:w1");
+        let request = json!({
+            "apiVersion": "certificates.k8s.io/v1",
+            "kind": "CertificateSigningRequest",
+            "metadata": { "name": name },
+            "spec": {
+                "request": BASE64_STANDARD.encode(params.serialize_request(&KeyPair::generate()?)?.pem()?),
+                "signerName": "kubernetes.io/kubelet-serving",
+                "usages": ["digital signature", "server auth"],
+            },
+        });
+        let as_node = [
+            "create",
+            "-f",
+            "-",
+            "--as=system:node:w1",
+            "--as-group=system:nodes",
+            "--validate=false",
+        ];
+        wait_for("the node's new right", 30, || {
+            server.kubectl_with_input(&as_node, &request.to_string())
+        })?;
+    }
+    let w1 = Machine { names: ["w1".into()].into(), addresses: ["10.0.0.21".parse()?].into() };
+    let decisions = approve_valid(&api, &BTreeMap::from([("w1".into(), w1)])).await?;
+
+    let outcomes: Vec<_> =
+        decisions.into_iter().map(|decision| (decision.request, decision.outcome)).collect();
+    assert_eq!(
+        outcomes,
+        [
+            ("forged".into(), Err("10.96.0.1 does not belong to w1".into())),
+            ("honest".into(), Ok("w1".into()))
+        ]
+    );
+    wait_for("the certificate", 30, || {
+        ensure!(
+            server.kubectl(&[
+                "get",
+                "csr",
+                "-o",
+                "jsonpath={.items[?(@.status.certificate)].metadata.name}"
+            ])? == "honest"
+        );
+        Ok(())
+    })
+}
+
+#[tokio::test]
+#[ignore = "API tier: run `cargo xtask test`"]
+async fn with_only_a_kubeconfig_check_says_what_it_saw_and_what_it_could_not() -> Result<()> {
+    let (server, _) = start().await?;
+    let state = tempfile::tempdir()?;
+    let funicular = |arguments: &[&str]| -> Result<(Option<i32>, Value)> {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_funicular"));
+        command.args(arguments).args(["-o", "json", "--kubeconfig"]).arg(server.kubeconfig());
+        let output = command.arg("--state-dir").arg(state.path()).output()?;
+        Ok((output.status.code(), serde_json::from_slice(&output.stdout)?))
+    };
+    let (status, report) = funicular(&["check", "--accept", "node-not-ready"])?;
+    assert_eq!(
+        (status, &report["verdict"], &report["findings"][0]["id"]),
+        (Some(4), &json!("unknown"), &json!("hosts-not-seen"))
+    );
+
+    run_lone_database(&server)?;
+    let (status, report) =
+        funicular(&["check", "--accept", "node-not-ready,pod-without-controller"])?;
+    assert_eq!(
+        (status, &report["findings"][0]["id"], &report["findings"][0]["subject"]),
+        (Some(3), &json!("budget-allows-nothing"), &json!("default/db"))
+    );
+
+    let (status, report) = funicular(&["status"])?;
+    assert_eq!(
+        (status, &report["pools"]),
+        (Some(0), &json!([{ "name": "workers", "updated": 0, "total": 2 }]))
+    );
+    Ok(())
+}

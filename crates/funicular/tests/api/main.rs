@@ -1,0 +1,4 @@
+//! The API tier: real etcd, API server and controllers on loopback, with no hosts.
+
+mod etcd;
+mod kubernetes;

@@ -1,0 +1,115 @@
+//! The binary, on input that needs no cluster.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+
+use std::net::TcpListener;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+struct Said {
+    status: i32,
+    stdout: String,
+    stderr: String,
+}
+
+/// Runs in a home of its own that holds `files`, so that no default can lead anywhere.
+fn funicular(files: &[(&str, &str)], arguments: &str) -> Said {
+    let home = tempfile::tempdir().unwrap();
+    std::fs::create_dir_all(home.path().join("mirror/release")).unwrap();
+    for (name, content) in files {
+        std::fs::write(home.path().join(name), content).unwrap();
+    }
+    let output = Command::new(env!("CARGO_BIN_EXE_funicular"))
+        .args(arguments.split(' '))
+        .args(["--binaries", "mirror", "--ssh-config", "/dev/null"])
+        .current_dir(&home)
+        .env("HOME", home.path())
+        .env_remove("XDG_STATE_HOME")
+        .env_remove("KUBECONFIG")
+        .output()
+        .unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Said {
+        status: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
+}
+
+#[test]
+fn inventory_shows_the_same_hosts_from_ini_and_yaml() {
+    let ini =
+        "[kube_control_plane]\ncp1 ansible_host=192.0.2.1 ansible_user=ops\n[kube_node]\nw1:2222\n";
+    let yaml = "kube_control_plane:\n  hosts:\n    cp1: {ansible_host: 192.0.2.1, ansible_user: ops}\n\
+                kube_node:\n  hosts:\n    w1: {ansible_port: 2222}\n";
+    for file in [("hosts.ini", ini), ("hosts.yaml", yaml)] {
+        let said = funicular(&[file], &format!("inventory -i {} -o json", file.0));
+        assert_eq!(
+            serde_json::from_str::<Value>(&said.stdout).unwrap(),
+            json!({ "schema": 1, "hosts": [
+                { "name": "cp1", "address": "192.0.2.1", "port": null, "user": "ops",
+                  "groups": ["kube_control_plane"], "roles": ["control-plane"] },
+                { "name": "w1", "address": "w1", "port": 2222, "user": null,
+                  "groups": ["kube_node"], "roles": ["worker"] },
+            ] })
+        );
+    }
+}
+
+#[test]
+fn the_config_file_can_name_the_inventory_and_its_groups() {
+    let files = [
+        ("hosts", "[brains]\ncp1\n"),
+        ("funicular.yaml", "inventory: hosts\r\ngroups: {controlPlane: brains}\r\n"),
+    ];
+    assert_eq!(
+        funicular(&files, "inventory").stdout,
+        "HOST  ADDRESS  PORT  USER  ROLES          GROUPS\ncp1   cp1      -     -     control-plane  brains\n"
+    );
+}
+
+#[test]
+fn bad_input_exits_2_and_names_the_cause() {
+    let closed_port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let hosts = format!("[masters]\ncp1 ansible_host=127.0.0.1 ansible_port={closed_port}\n");
+    let files = [
+        ("hosts", hosts.as_str()),
+        ("empty", ""),
+        ("typo.yaml", "inventroy: x"),
+        ("secret", "users: [hunter2"),
+    ];
+    for (arguments, cause) in [
+        ("upgrade -i hosts", "--to"),
+        ("upgrade -i hosts --to latest", "write 1.34.3, v1.34.3 or 1.34"),
+        ("upgrade -i hosts --to 1.99", "unknown version 1.99"),
+        ("upgrade -i hosts --to 1.34.3 --etcd-version newest", "like 3.5.21-0"),
+        ("upgrade -i hosts --to 1.34.3 --force", "--force"),
+        ("upgrade -i hosts --to 1.34.3 --accept etcd-unhealthy", "cannot be accepted"),
+        ("upgrade -i hosts --to 1.34.3 --accept everything", "no finding has the id"),
+        ("upgrade -i hosts --to 1.34.3 --yes", "cannot reach cp1 over SSH"),
+        ("status -i hosts", "Connection refused"),
+        ("plan --to 1.34.3", "-i inventory.ini"),
+        ("check -i absent", "absent"),
+        ("check -i empty", "lists no hosts"),
+        ("check --config typo.yaml", "inventroy"),
+        ("check", "cannot read the kubeconfig"),
+        ("check --kubeconfig secret", "malformed"),
+    ] {
+        let said = funicular(&files, arguments);
+        assert_eq!((said.status, said.stdout.as_str()), (2, ""), "{arguments}: {}", said.stderr);
+        assert!(
+            said.stderr.contains(cause) && !said.stderr.contains("hunter2"),
+            "{arguments}: {}",
+            said.stderr
+        );
+    }
+}
+
+#[test]
+fn with_json_an_error_is_a_document_too() {
+    let said = funicular(&[], "explain nonsense -o json");
+    let document: Value = serde_json::from_str(&said.stdout).unwrap();
+    assert_eq!((said.status, &document["schema"]), (2, &json!(1)));
+    assert_eq!(document["error"]["message"], "no finding has the id \"nonsense\"");
+}

@@ -1,0 +1,6 @@
+//! Scenarios that only `cargo xtask test --all` runs.
+
+mod founding;
+mod interruption;
+mod reverts;
+mod shapes;

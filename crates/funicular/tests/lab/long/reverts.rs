@@ -1,0 +1,76 @@
+use anyhow::Result;
+use funicular_lab::Spec;
+use rustix::process::Signal;
+
+use crate::proof;
+use crate::site::Site;
+
+const UPGRADE: &str = "upgrade --to 1.34.3 --yes";
+
+#[test]
+#[ignore = "lab tier: run `cargo xtask test --all`"]
+fn a_host_puts_itself_back_and_the_failure_shows_the_cause() -> Result<()> {
+    let site = Site::start(&Spec::new("1")?)?;
+    let (lab, cp1) = (&site.lab, site.lab.host("cp1"));
+    let files = || {
+        cp1.run(
+            "cd /etc/kubernetes; sha256sum manifests/* pki/apiserver.* admin.conf /usr/bin/kubelet",
+        )
+    };
+    let before = files()?;
+
+    // The host reboots with its control plane stopped, and no funicular is left to help.
+    let mut run = site.begin("upgrade --to 1.34.3")?;
+    run.until(&["stopping etcd"])?;
+    run.signal(Signal::KILL)?;
+    cp1.reboot()?;
+    lab.wait_until_healthy()?;
+    funicular_lab::wait_for("the step to remove itself", 60, || proof::tidy(lab))?;
+    assert_eq!(files()?, before);
+
+    // A container that crashes, on a flag that was put in the configuration and never applied.
+    let config =
+        lab.kubectl(&["-n", "kube-system", "get", "configmap", "kubeadm-config", "-o", "json"])?;
+    let set_config = |config: &str| {
+        let data = serde_json::from_str::<serde_json::Value>(config)?["data"].take();
+        lab.kubectl(&[
+            "-n",
+            "kube-system",
+            "patch",
+            "configmap",
+            "kubeadm-config",
+            "-p",
+            &serde_json::json!({ "data": data }).to_string(),
+        ])
+    };
+    set_config(
+        &config
+            .replace("scheduler: {}", "scheduler: {extraArgs: [{name: no-such-flag, value: x}]}"),
+    )?;
+    let crash = [
+        "cp1: kube-scheduler keeps crashing",
+        "unknown flag: --no-such-flag",
+        "put back as it was",
+    ];
+    site.expect(&format!("{UPGRADE} --accept manifest-edit-lost"), 1, &crash)?;
+    assert_eq!((files()?, proof::running(lab, "1.34.3")?.len()), (before, 0));
+    set_config(&config)?;
+
+    // A unit that fails: 1.34's kubelet no longer has this flag.
+    cp1.run("echo KUBELET_EXTRA_ARGS=--register-schedulable=true > /etc/default/kubelet")?;
+    site.expect(
+        UPGRADE,
+        1,
+        &[
+            "cp1: the kubelet does not become healthy",
+            "unknown flag: --register-schedulable",
+            "put back",
+        ],
+    )?;
+    assert!(proof::running(lab, "1.33.4")?.contains("cp1 kubelet"));
+    proof::tidy(lab)?;
+
+    cp1.run("rm /etc/default/kubelet")?;
+    site.expect(UPGRADE, 0, &["Resuming", "The cluster is at 1.34.3"])?;
+    proof::upgraded(lab, "1.34.3", "3.5.16-0")
+}
