@@ -22,7 +22,9 @@ pub struct View<'a> {
     pub drained: HashSet<&'a str>,
 }
 
-pub const CHECKS: &[Check<fn(&View) -> Vec<Problem>>] = &[
+type Look = fn(&View) -> Vec<Problem>;
+
+pub const CHECKS: &[Check<Look>] = &[
     Check {
         rule: Rule::blocker(
             "node-not-ready",

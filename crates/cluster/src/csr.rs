@@ -204,7 +204,8 @@ mod tests {
 
     #[track_caller]
     fn assert_refused(outcome: Result<String, String>, reason: &str) {
-        assert!(outcome.as_ref().is_err_and(|given| given.contains(reason)), "{outcome:?}");
+        let given = outcome.unwrap_err();
+        assert!(given.contains(reason), "{given}");
     }
 
     #[test]

@@ -118,11 +118,11 @@ mod tests {
     #[test]
     fn limits_bound_what_runs_together() {
         let [a, b, c] = ["a", "b", "c"].map(|name| Step::new(name).limited_by("two"));
-        let [x, y] = ["x", "y"].map(|name| Step::new(name).limited_by("one"));
-        let plan = plan(&[&[&a, &b, &c, &x, &y]]);
+        let [one, other] = ["x", "y"].map(|name| Step::new(name).limited_by("one"));
+        let plan = plan(&[&[&a, &b, &c, &one, &other]]);
         let order = Order::of(&plan).unwrap();
         assert!(order.at_most(2, &[&a, &b, &c]) && !order.at_most(1, &[&a, &b, &c]));
-        assert!(order.at_most(1, &[&x, &y]) && !order.at_most(1, &[&x, &a]));
+        assert!(order.at_most(1, &[&one, &other]) && !order.at_most(1, &[&one, &a]));
     }
 
     #[test]

@@ -14,12 +14,15 @@ const DEFAULT_FILE: &str = "funicular.yaml";
 pub struct Config {
     #[serde(deserialize_with = "one_or_many")]
     pub inventory: Vec<PathBuf>,
-    pub ssh_config: Option<PathBuf>,
+    #[serde(rename = "sshConfig")]
+    pub ssh: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
     pub binaries: Option<String>,
     #[serde(deserialize_with = "one_or_many")]
     pub accept: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
     pub groups: Groups,
+    #[serde(deserialize_with = "or_default")]
     timeouts: Timeouts,
 }
 
@@ -72,8 +75,7 @@ impl Config {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => folder.join(path),
         };
-        for path in
-            config.inventory.iter_mut().chain(&mut config.ssh_config).chain(&mut config.state_dir)
+        for path in config.inventory.iter_mut().chain(&mut config.ssh).chain(&mut config.state_dir)
         {
             *path = resolve(path);
         }
@@ -111,6 +113,13 @@ impl TryFrom<String> for Timeout {
     }
 }
 
+/// A section whose lines are all commented out is null.
+fn or_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
 fn one_or_many<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
@@ -140,7 +149,7 @@ mod tests {
         let config =
             parse("inventory: hosts.ini\nsshConfig: /etc/ssh/x\nbinaries: mirror").unwrap();
         assert_eq!(config.inventory, [PathBuf::from("site/hosts.ini")]);
-        assert_eq!(config.ssh_config, Some("/etc/ssh/x".into()));
+        assert_eq!(config.ssh, Some("/etc/ssh/x".into()));
         assert_eq!(config.binaries.as_deref(), Some("site/mirror"));
         assert_eq!(
             parse("binaries: http://m/k8s").unwrap().binaries.as_deref(),

@@ -77,7 +77,7 @@ impl Setup {
             return Err(Failure::new("the inventory lists no hosts")
                 .remedy("See how it was read with `funicular inventory`."));
         }
-        let config_file = self.flags.ssh_config.as_ref().or(self.config.ssh_config.as_ref());
+        let config_file = self.flags.ssh_config.as_ref().or(self.config.ssh.as_ref());
         let connect = |host: Host| {
             funicular_ssh::Host::new(Destination {
                 name: host.name,

@@ -93,7 +93,7 @@ fn flatten(path: &str, value: &Value, settings: &mut Settings) {
                 flatten(&format!("{path}{dot}{key}"), value, settings);
             }
         }
-        Value::Array(words) if path.ends_with(".command") || path.ends_with(".args") => {
+        Value::Array(words) if matches!(path.rsplit('.').next(), Some("command" | "args")) => {
             let mut last_flag = "";
             for word in words.iter().filter_map(Value::as_str) {
                 // A bare word is the value of the flag before it.
@@ -120,7 +120,10 @@ fn flatten(path: &str, value: &Value, settings: &mut Settings) {
 /// A flag or a mount can be given more than once.
 fn add(settings: &mut Settings, path: String, value: &str) {
     let values = settings.entry(path).or_default();
-    *values = format!("{values} {value}").trim().to_owned();
+    if !values.is_empty() {
+        values.push(' ');
+    }
+    values.push_str(value);
 }
 
 #[cfg(test)]

@@ -71,13 +71,13 @@ impl Platform for World {
         state.findings.clone()
     }
     fn plan(state: &State, _: &Goal) -> Plan<Chore> {
-        let stage = |&chore: &Chore| Stage {
+        let alone = |&chore: &Chore| Stage {
             name: chore.0.into(),
             changes_cluster: chore.0 != "pull",
             steps: vec![Step::new(chore)],
         };
         Plan {
-            stages: state.left.iter().map(stage).collect(),
+            stages: state.left.iter().map(alone).collect(),
             limits: [].into(),
             disruption: Vec::new(),
         }

@@ -45,7 +45,10 @@ impl Acting<'_> {
                     return Some(format!("the API server on {} still runs {version}", link.host));
                 }
                 Err(failure) => {
-                    return Some(format!("the API server on {} is not ready: {failure}", link.host));
+                    return Some(format!(
+                        "the API server on {} is not ready: {failure}",
+                        link.host
+                    ));
                 }
             }
         }

@@ -67,11 +67,11 @@ pub async fn host(
     if work.components(plane).is_empty() && route.last.is_none() {
         return Ok(rendered);
     }
-    let renderer = Renderer { platform, snapshot: work.snapshot, host, plane };
+    let kubeadm = Renderer { platform, snapshot: work.snapshot, host, plane };
     let target = work.goal.version();
-    rendered.next = renderer.render_checked(target, &route.first).await?;
+    rendered.next = kubeadm.render_checked(target, &route.first).await?;
     if let Some(last) = &route.last {
-        rendered.last_etcd = renderer.render_checked(target, last).await?.remove(&Component::Etcd);
+        rendered.last_etcd = kubeadm.render_checked(target, last).await?.remove(&Component::Etcd);
     }
 
     let written = |&component: &Component| {
@@ -84,7 +84,7 @@ pub async fn host(
             .into_iter()
             .flatten()
             .find(|kubeadm| kubeadm.minor == version.minor);
-        let kubeadm = match at_hand {
+        let path = match at_hand {
             Some(kubeadm) => host.kubeadm(kubeadm),
             None => {
                 stage_one(platform, host, version, "kubeadm", cx)
@@ -93,7 +93,7 @@ pub async fn host(
                     .0
             }
         };
-        rendered.originals.push(renderer.render(&kubeadm, version, &etcd).await?);
+        rendered.originals.push(kubeadm.render(&path, version, &etcd).await?);
     }
     Ok(rendered)
 }

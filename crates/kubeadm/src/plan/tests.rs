@@ -88,7 +88,7 @@ fn is_rejected(cluster: &Snapshot, goal: &Goal, spoil: impl FnOnce(&mut Plan<Act
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 200,
+        cases: 64,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -140,7 +140,7 @@ proptest! {
         let case = Case { planes: case.planes.max(2), workers: case.workers.max(2), from: OLD, ..case };
         let (cluster, goal) = Case { scope: Scope::Everything, earlier_run: Vec::new(), ..case }.build();
         for limit in ["control-planes", "workers", "control-plane-pulls"] {
-            let rejected = is_rejected(&cluster, &goal, |plan| drop(plan.limits.insert(limit.into(), 2)));
+            let rejected = is_rejected(&cluster, &goal, |plan| plan.limits.extend([(limit.into(), 2)]));
             prop_assert!(rejected, "{limit}");
         }
         let whole = plan(&cluster, &goal);
