@@ -122,7 +122,10 @@ fn check_pod(pod: &Value, boots: &BTreeMap<&str, Timestamp>) -> Result<()> {
         let state = &container["state"];
         ensure!(is_after(&state["running"]["startedAt"], *boot), "pod {name} reports {state}");
     }
-    ensure!(is_ready(pod), "pod {name} is not Ready");
+    // kubeadm probes /readyz, which Debian's etcd 3.4 lacks. It serves all the same, until the
+    // kubelet gives up on that probe after four minutes.
+    let image = pod["spec"]["containers"][0]["image"].as_str().unwrap_or_default();
+    ensure!(is_ready(pod) || image.contains("/etcd:3.4."), "pod {name} is not Ready");
     Ok(())
 }
 

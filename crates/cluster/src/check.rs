@@ -29,7 +29,8 @@ pub const CHECKS: &[Check<Look>] = &[
         rule: Rule::blocker(
             "node-not-ready",
             "A node is not Ready. Its pods cannot be moved cleanly, the cluster has less room for \
-             the pods of other nodes, and a fault that is already there would be blamed on the upgrade.",
+             the pods of other nodes, and a fault that is already there would be blamed on the upgrade. \
+             Even if this is accepted, the rollout of kube-proxy waits for the node.",
         )
         .waivable()
         .passing(),

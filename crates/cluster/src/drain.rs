@@ -1,6 +1,6 @@
 //! Evicting a node's pods within their disruption budgets.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use funicular_core::{Failure, Result, text};
@@ -25,14 +25,22 @@ pub struct Drain<'a> {
     pub needs_leader: bool,
 }
 
-/// Why each pod's eviction was last refused, and when, by UID.
-type Refusals = HashMap<String, (Instant, String)>;
+/// What a drain remembers from one round to the next. Pods are known by UID.
+#[derive(Default)]
+struct Memory {
+    pulse: Pulse,
+    /// The pods that were there at the first eviction. One that tolerates the cordon can be
+    /// replaced on the same node, and evicting its successors would never end.
+    leaving: Option<HashSet<String>>,
+    /// When each eviction was last refused, and why.
+    refusals: HashMap<String, (Instant, String)>,
+}
 
 impl Drain<'_> {
-    /// Returns once every evictable pod is gone from the node, which must be cordoned.
+    /// Returns once its evictable pods are gone from the node, which must be cordoned.
     pub async fn run(&self, servers: &Servers, cx: &Context) -> Result<()> {
-        let (mut pulse, mut refusals) = (Pulse::default(), Refusals::new());
-        let look = async || self.round(servers.any().await?, &mut pulse, &mut refusals).await;
+        let mut memory = Memory::default();
+        let look = async || self.round(servers.any().await?, &mut memory).await;
         let drained = cx.stop.or(cx.wait("its pods to leave", look)).await;
         drained.map_err(|failure| match cx.stop.check() {
             Ok(()) => failure
@@ -41,15 +49,12 @@ impl Drain<'_> {
         })
     }
 
-    async fn round(
-        &self,
-        api: &Api,
-        pulse: &mut Pulse,
-        refusals: &mut Refusals,
-    ) -> Result<Seen<()>> {
+    async fn round(&self, api: &Api, memory: &mut Memory) -> Result<Seen<()>> {
+        let Memory { pulse, leaving, refusals } = memory;
         let here = ListParams::default().fields(&format!("spec.nodeName={}", self.node));
         let pods = kube::Api::<core::Pod>::all(api.client.clone());
-        let pods = list(&pods, here, |pod| Pod::if_evictable(&pod)).await?;
+        let mut pods = list(&pods, here, |pod| Pod::if_evictable(&pod)).await?;
+        pods.retain(|pod| leaving.as_ref().is_none_or(|leaving| leaving.contains(&pod.uid)));
         let staying: Vec<&Pod> = pods.iter().filter(|pod| !pod.is_terminating).collect();
         if staying.is_empty() {
             let names = text::list(pods.iter().map(Pod::full_name));
@@ -70,6 +75,7 @@ impl Drain<'_> {
             return Ok(Seen::NotYet("no controller-manager has been seen leading yet".into()));
         }
 
+        leaving.get_or_insert_with(|| pods.iter().map(|pod| pod.uid.clone()).collect());
         refusals.retain(|uid, _| staying.iter().any(|pod| pod.uid == *uid));
         let is_due = |pod: &&&Pod| {
             refusals.get(&pod.uid).is_none_or(|(at, _)| at.elapsed() >= RETRY_REFUSED_AFTER)

@@ -1,6 +1,7 @@
 //! What every Kubernetes cluster has in common: its API, nodes, drains and certificate requests.
 
 mod api;
+mod authors;
 pub mod check;
 pub mod cordon;
 pub mod csr;

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use funicular_core::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams};
+use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
 use crate::Api;
 use crate::api::call;
+use crate::authors::is_edited;
 
 /// A ConfigMap in `kube-system`, as it was when read.
 #[derive(Clone, Debug)]
@@ -17,6 +18,8 @@ pub struct Settings {
     name: String,
     resource_version: Option<String>,
     pub data: BTreeMap<String, String>,
+    /// Something other than kubeadm wrote some of its data.
+    pub is_edited: bool,
 }
 
 impl Settings {
@@ -24,16 +27,10 @@ impl Settings {
         let found = call(format!("read ConfigMap {name}"), config_maps(api).get_opt(name)).await?;
         Ok(found.map(|found| Self {
             name: name.to_owned(),
+            is_edited: is_edited(&found.metadata, "/f:data"),
             resource_version: found.metadata.resource_version,
             data: found.data.unwrap_or_default(),
         }))
-    }
-
-    pub async fn create(api: &Api, name: &str, data: BTreeMap<String, String>) -> Result<()> {
-        let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
-        let object = ConfigMap { metadata, data: Some(data), ..ConfigMap::default() };
-        let (maps, params) = (config_maps(api), PostParams::default());
-        call(format!("create ConfigMap {name}"), maps.create(&params, &object)).await.map(drop)
     }
 
     /// Fails, transiently, if the ConfigMap has changed since it was read.
@@ -44,13 +41,6 @@ impl Settings {
         }));
         let (maps, params) = (config_maps(api), PatchParams::default());
         call(format!("change ConfigMap {}", self.name), maps.patch(&self.name, &params, &patch))
-            .await
-            .map(drop)
-    }
-
-    pub async fn delete(&self, api: &Api) -> Result<()> {
-        let (maps, params) = (config_maps(api), DeleteParams::default());
-        call(format!("delete ConfigMap {}", self.name), maps.delete_opt(&self.name, &params))
             .await
             .map(drop)
     }

@@ -9,9 +9,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 use kube::api::{ListParams, LogParams, ObjectMeta};
 use kube::core::Selector;
+use serde_json::json;
 
 use crate::Api;
 use crate::api::{call, list};
+use crate::authors::is_edited;
 
 const NAMESPACE: &str = "kube-system";
 /// One restart can be bad luck.
@@ -23,9 +25,17 @@ pub struct Workload {
     pub image: Option<Image>,
     /// The tool that says it owns this workload, such as Helm.
     pub managed_by: Option<String>,
+    /// Something other than kubeadm wrote part of its pods' specification.
+    pub is_edited: bool,
+    /// A change has not reached every pod. An updated pod that is merely unready does not count.
+    pub has_old_pods: bool,
     /// What the rollout still lacks, if anything.
     pub unfinished: Option<String>,
     pub selector: LabelSelector,
+    /// Its path in the API.
+    pub path: String,
+    /// The name of its first container.
+    pub container: String,
 }
 
 /// Pod counts, as a workload's controller reports them.
@@ -50,7 +60,7 @@ impl Workload {
                 updated: status.updated_replicas.unwrap_or(0),
                 available: status.available_replicas.unwrap_or(0),
             };
-            Self::new(&metadata, spec.template, spec.selector, &counts)
+            Self::new("deployments", &metadata, spec.template, spec.selector, &counts)
         }))
     }
 
@@ -66,34 +76,54 @@ impl Workload {
                 updated: status.updated_number_scheduled.unwrap_or(0),
                 available: status.number_available.unwrap_or(0),
             };
-            Self::new(&metadata, spec.template, spec.selector, &counts)
+            Self::new("daemonsets", &metadata, spec.template, spec.selector, &counts)
         }))
     }
 
     fn new(
+        resource: &str,
         metadata: &ObjectMeta,
         template: PodTemplateSpec,
         selector: LabelSelector,
         counts: &Counts,
     ) -> Self {
         let &Counts { observed_generation, wanted, present, updated, available } = counts;
-        let unfinished = if observed_generation < metadata.generation {
+        let is_unseen = observed_generation < metadata.generation;
+        let has_old_pods = is_unseen || present > updated;
+        let unfinished = if is_unseen {
             Some("its controller has not seen the change".to_owned())
-        } else if updated < wanted || present > updated || available < wanted {
+        } else if has_old_pods || updated < wanted || available < wanted {
             Some(format!("{updated} of {wanted} pods updated, {available} available"))
         } else {
             None
         };
         let label = |name: &str| metadata.labels.as_ref()?.get(name).cloned();
-        let container = template.spec.and_then(|spec| spec.containers.into_iter().next());
+        let container =
+            template.spec.and_then(|spec| spec.containers.into_iter().next()).unwrap_or_default();
+        let name = metadata.name.as_deref().unwrap_or_default();
         Self {
-            image: container.and_then(|container| container.image?.parse().ok()),
+            image: container.image.and_then(|image| image.parse().ok()),
+            container: container.name,
+            path: format!("/apis/apps/v1/namespaces/{NAMESPACE}/{resource}/{name}"),
+            is_edited: is_edited(metadata, "/f:spec/f:template/f:spec"),
+            has_old_pods,
             managed_by: label("app.kubernetes.io/managed-by").or_else(|| {
                 label("addonmanager.kubernetes.io/mode").map(|_| "an add-on manager".into())
             }),
             unfinished,
             selector,
         }
+    }
+
+    /// Changes the first container's image, and nothing else.
+    pub async fn set_image(&self, api: &Api, image: &Image) -> Result<()> {
+        let container = json!({ "name": self.container, "image": image });
+        let patch = json!({ "spec": { "template": { "spec": { "containers": [container] } } } });
+        let request = http::Request::patch(&self.path)
+            .header(http::header::CONTENT_TYPE, "application/strategic-merge-patch+json")
+            .body(patch.to_string().into_bytes())
+            .map_err(|error| Failure::cannot("make a request", &error))?;
+        call(format!("set the image {image}"), api.client.request_text(request)).await.map(drop)
     }
 
     /// Looks among the pods of the current image for one that is not ready. One that keeps crashing

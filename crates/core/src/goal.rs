@@ -1,6 +1,7 @@
 //! Where a cluster is asked to go.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use crate::{Tag, Version};
 
@@ -29,6 +30,8 @@ pub struct Goal {
     pub scope: Scope,
     /// Ids of the findings that the operator has waived.
     pub accepted: BTreeSet<String>,
+    /// How long a balancer is given to take an API server back before the next one leaves.
+    pub balancer_delay: Duration,
 }
 
 impl Scope {
@@ -42,6 +45,12 @@ impl Scope {
 }
 
 impl Goal {
+    /// The whole cluster, with nothing waived.
+    pub fn new(release: Release) -> Self {
+        let balancer_delay = Duration::from_secs(10);
+        Self { release, scope: Scope::Everything, accepted: BTreeSet::new(), balancer_delay }
+    }
+
     pub fn version(&self) -> Version {
         self.release.kubernetes
     }

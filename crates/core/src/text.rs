@@ -18,19 +18,26 @@ pub fn scrub(text: &str) -> String {
     line.split(' ').map(redact_word).collect::<Vec<_>>().join(" ")
 }
 
-/// Whether a flag, variable or key of this name is likely to hold a secret.
-pub fn names_a_secret(name: &str) -> bool {
+/// Whether a flag, variable or key of this name and value is likely to be a secret.
+pub fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_ascii_lowercase().replace('_', "-");
-    let name = name.trim_end_matches(['"', '\'']);
-    ["password", "passwd", "secret", "credential"].iter().any(|word| name.contains(word))
-        || ["token", "-key", "apikey", "-pass", "signature"].iter().any(|end| name.ends_with(end))
+    let ends_with =
+        |ends: &[&str]| ends.iter().any(|end| name.trim_end_matches(['"', '\'']).ends_with(end));
+    // A path says where a secret is, which is worth knowing and gives nothing away.
+    let is_path = ends_with(&["file", "path", "dir", "config", "-key"])
+        && value.trim_start_matches('"').starts_with('/');
+    let sounds_secret =
+        ["password", "passwd", "secret", "credential"].iter().any(|word| name.contains(word))
+            || ends_with(&["token", "-key", "apikey", "-pass", "signature"]);
+    sounds_secret && !is_path
 }
 
 fn redact_word(word: &str) -> String {
     let secret_starts = word.match_indices('=').map(|(at, _)| at).find(|&at| {
-        let name = word[..at].rsplit(['=', '?', '&', '/']).next().unwrap_or_default();
-        // A path says where a secret is, which is worth knowing and gives nothing away.
-        names_a_secret(name) && !word[at + 1..].trim_start_matches('"').starts_with('/')
+        is_secret(
+            word[..at].rsplit(['=', '?', '&', '/']).next().unwrap_or_default(),
+            &word[at + 1..],
+        )
     });
     let word = match secret_starts {
         Some(at) => format!("{}={REDACTED}", &word[..at]),
@@ -56,6 +63,15 @@ pub fn shorten(text: &str, most: usize) -> String {
 /// "1 host", "3 hosts".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "once", "twice", "6 times".
+pub fn times(number: usize) -> String {
+    match number {
+        1 => "once".into(),
+        2 => "twice".into(),
+        _ => format!("{number} times"),
+    }
 }
 
 /// "a, b, c", or "a, b, c, d and 7 more" when there are many.
@@ -116,6 +132,7 @@ mod tests {
         for (raw, shown) in [
             ("via http://bob:p@ss@proxy:3128/x", "via http://[redacted]@proxy:3128/x"),
             ("--oidc-client-secret=abc --v=2", "--oidc-client-secret=[redacted] --v=2"),
+            ("--client-secret=/9j+", "--client-secret=[redacted]"),
             ("AWS_SECRET_ACCESS_KEY=abc", "AWS_SECRET_ACCESS_KEY=[redacted]"),
             ("https://m/x?a=1&token=abc&b=2", "https://m/x?a=1&token=[redacted]"),
             ("--tls-private-key=/pki/a.key", "--tls-private-key=/pki/a.key"),

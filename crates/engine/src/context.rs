@@ -160,7 +160,7 @@ impl Context {
                 }
                 Ok(Ok(Seen::Doing(activity))) => {
                     reason = text::scrub(&activity);
-                    if reason != said {
+                    if reason != said || spoke.elapsed() >= REMINDER {
                         (spoke, said) = (Instant::now(), reason.clone());
                         self.doing(&reason).await;
                     }

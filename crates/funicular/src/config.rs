@@ -42,6 +42,7 @@ pub struct Groups {
 struct Timeouts {
     idle: Option<Timeout>,
     limit: Option<Timeout>,
+    balancer: Option<Timeout>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -85,6 +86,10 @@ impl Config {
         Ok(config)
     }
 
+    pub fn balancer_delay(&self) -> Option<Duration> {
+        self.timeouts.balancer.map(|timeout| timeout.0)
+    }
+
     pub fn patience(&self) -> Patience {
         let usual = Patience::default();
         let idle = self.timeouts.idle.map_or(usual.idle, |timeout| timeout.0);
@@ -104,12 +109,12 @@ impl TryFrom<String> for Timeout {
             .ok()
             .and_then(|signed| Duration::try_from(signed).ok());
         let sensible = |duration: &Duration| {
-            (Duration::from_secs(10)..=Duration::from_hours(168)).contains(duration)
+            (Duration::from_secs(1)..=Duration::from_hours(168)).contains(duration)
         };
         duration
             .filter(sensible)
             .map(Self)
-            .ok_or(format!("{text:?} is not a time from 10s to 168h, such as 90s, 5m or 2h"))
+            .ok_or(format!("{text:?} is not a time from 1s to 168h, such as 90s, 5m or 2h"))
     }
 }
 

@@ -124,7 +124,9 @@ impl Setup {
             kubernetes: self.mirror()?.resolve(wanted).await?,
             etcd: asked.etcd_version.clone(),
         };
-        Ok(Some(Goal { release, scope: asked.scope(), accepted }))
+        let usual = Goal::new(release);
+        let balancer_delay = self.config.balancer_delay().unwrap_or(usual.balancer_delay);
+        Ok(Some(Goal { scope: asked.scope(), accepted, balancer_delay, ..usual }))
     }
 
     pub fn journal(&self) -> Result<SqliteJournal> {

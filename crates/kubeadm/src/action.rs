@@ -11,7 +11,6 @@ use crate::snapshot::Addon;
 pub const CORDON: &str = "cordon";
 pub const FIREWALL_RULE: &str = "firewall rule on the API port";
 pub const HOST_UNIT: &str = "systemd unit funicular-step";
-pub const COREFILE_COPY: &str = "copy of the Corefile";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
@@ -48,9 +47,11 @@ pub enum Action {
     Uncordon {
         host: String,
     },
+    /// kubeadm writes the add-on afresh, unless its owner has edited it. Then only the image changes.
     UpgradeAddon {
         addon: Addon,
         image: Image,
+        image_only: bool,
     },
 }
 
@@ -159,7 +160,12 @@ impl funicular_core::Action for Action {
                 if restart.is_some() { ", restart control plane" } else { "" },
             ),
             Self::Uncordon { .. } => "lift the cordon of an earlier run".into(),
-            Self::UpgradeAddon { image, .. } => format!("roll out {}", tag(image)),
+            Self::UpgradeAddon { image, image_only: false, .. } => {
+                format!("roll out {}", tag(image))
+            }
+            Self::UpgradeAddon { image, .. } => {
+                format!("roll out {}, keeping its hand edits", tag(image))
+            }
         }
     }
 
@@ -171,7 +177,6 @@ impl funicular_core::Action for Action {
                 HOST_UNIT,
             ),
             (self.restart().is_some_and(|restart| restart.turn_connections_away), FIREWALL_RULE),
-            (matches!(self, Self::UpgradeAddon { addon: Addon::CoreDns, .. }), COREFILE_COPY),
         ];
         changes
             .into_iter()

@@ -33,15 +33,15 @@ pub fn lost_from_manifest(original: &Value, on_disk: &Value, next: &Value) -> Ve
 /// A diff of the settings that a node's kubelet has and the cluster's shared configuration lacks.
 pub fn lost_from_kubelet_config(on_disk: &Value, shared: &Value) -> Vec<String> {
     let [on_disk, shared] = [on_disk, shared].map(settings);
-    // kubeadm fills these two in for each node, and writes unset fields as zeroes.
-    let own = on_disk.iter().filter(|&(path, value)| {
-        !["containerRuntimeEndpoint", "resolvConf"].contains(&path.as_str())
-            && (shared.contains_key(path) || value != "0s")
-    });
-    let resolver_was_changed = on_disk
-        .get_key_value("resolvConf")
-        .filter(|(_, file)| *file != "/run/systemd/resolve/resolv.conf");
-    diff(own.chain(resolver_was_changed).map(|(path, _)| path), &on_disk, &shared)
+    let is_kubeadms = |path: &str, value: &str| match path {
+        "containerRuntimeEndpoint" => true,
+        // Where the shared file is silent, kubeadm finds the resolver itself, and writes zeroes.
+        _ if shared.contains_key(path) => false,
+        "resolvConf" => value == "/run/systemd/resolve/resolv.conf",
+        _ => value == "0s",
+    };
+    let own = on_disk.iter().filter(|(path, value)| !is_kubeadms(path, value));
+    diff(own.map(|(path, _)| path), &on_disk, &shared)
 }
 
 fn diff<'a>(
@@ -51,9 +51,10 @@ fn diff<'a>(
 ) -> Vec<String> {
     let line = |sign: char, path: &str, value: &str| {
         let name = path.rsplit([' ', '.']).next().unwrap_or(path);
-        // Variables are where credentials are usually put, under any name.
+        // Variables and headers are where credentials are usually put, under any name.
         let is_secret = (path.contains("env[") && name == "value")
-            || (text::names_a_secret(name) && !value.starts_with('/'));
+            || path.contains("Header")
+            || text::is_secret(name, value);
         let value = if is_secret { text::REDACTED } else { value };
         let short = path
             .split_once("].")
@@ -174,11 +175,16 @@ mod tests {
 
     #[test]
     fn a_diff_never_shows_a_secret() {
-        let mut on_disk = pod("api", &["--oidc-client-secret", "two words"]);
+        let mut on_disk = pod("api", &["--oidc-client-secret", "/two words"]);
+        on_disk["staticPodURLHeader"] = json!({"Authorization": ["Bearer abc"]});
         on_disk["spec"]["containers"][0]["env"] = json!([{"name": "VAULT", "value": "hunter2"}]);
         assert_eq!(
             lost_from_manifest(&pod("api", &[]), &on_disk, &pod("api", &[])),
-            ["- --oidc-client-secret=[redacted]", "- env[VAULT].value: [redacted]"]
+            [
+                "- --oidc-client-secret=[redacted]",
+                "- env[VAULT].value: [redacted]",
+                "- staticPodURLHeader.Authorization[0]: [redacted]"
+            ]
         );
     }
 

@@ -45,6 +45,7 @@ pub struct Kubeadm {
     links: RefCell<Rc<links::Links>>,
     claim: RefCell<act::Claim>,
     has_backed_up: Cell<bool>,
+    has_reconciled: Cell<bool>,
 }
 
 impl Kubeadm {
@@ -56,6 +57,7 @@ impl Kubeadm {
             links: RefCell::default(),
             claim: RefCell::default(),
             has_backed_up: Cell::new(false),
+            has_reconciled: Cell::new(false),
         }
     }
 

@@ -90,8 +90,10 @@ impl Manifest {
         let variables = self.pod["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
         variables
             .filter_map(|variable| Some((variable["name"].as_str()?, variable["value"].as_str()?)))
-            .filter(|(name, _)| {
-                name.to_ascii_lowercase().ends_with("_proxy") && !name.starts_with('-')
+            .filter(|(name, value)| {
+                name.to_ascii_lowercase().ends_with("_proxy")
+                    && !name.starts_with('-')
+                    && !value.contains('\n')
             })
             .map(|(name, value)| format!("{name}={value}"))
             .collect()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use funicular_cluster::workload::Workload;
 use funicular_cluster::{Cordon, Node, Objects};
-use funicular_core::{Goal, Image, Release, Scope, Version};
+use funicular_core::{Goal, Image, Release, Version};
 use funicular_etcd::{Member, Report, Survey};
 use serde_json::json;
 
@@ -52,11 +52,7 @@ fn addon_image(addon: Addon, version: Version) -> Image {
 }
 
 pub fn goal(kubernetes: Version) -> Goal {
-    Goal {
-        release: Release { kubernetes, etcd: None },
-        scope: Scope::Everything,
-        accepted: BTreeSet::new(),
-    }
+    Goal::new(Release { kubernetes, etcd: None })
 }
 
 fn host(name: String, version: Version, control_plane: Option<ControlPlane>) -> Host {
@@ -136,7 +132,7 @@ pub fn cluster(planes: u64, workers: usize, version: Version, etcd: &str) -> Sna
             reports: (1..=planes).map(|id| (format!("cp{id}"), Ok(report(id)))).collect(),
         },
         addons: [Addon::CoreDns, Addon::KubeProxy].map(workload).into(),
-        has_saved_corefile: false,
+        is_reconciled: false,
         is_backed_up: false,
         target: None,
     }
@@ -196,7 +192,10 @@ impl Snapshot {
                     plane.running.insert(component, Ok(tag.version));
                 }
             }
-            Action::Reconcile { version } => self.config = self.config.clone().at_version(*version),
+            Action::Reconcile { version } => {
+                self.config = self.config.clone().at_version(*version);
+                self.is_reconciled = true;
+            }
             Action::PinEtcd { tag } => self.config = self.config.clone().with_etcd(tag),
             Action::UpgradeKubelet { host, version, .. } => {
                 let upgraded = self.host_mut(host);
@@ -212,7 +211,7 @@ impl Snapshot {
                     .filter(|node| node.name == *host && node.cordon == Cordon::Ours);
                 ours.for_each(|node| node.cordon = Cordon::None);
             }
-            Action::UpgradeAddon { addon, image } => {
+            Action::UpgradeAddon { addon, image, .. } => {
                 self.addons.get_mut(addon).unwrap().image = Some(image.clone());
                 for host in self.hosts.iter_mut().filter(|_| *addon == Addon::KubeProxy) {
                     host.kube_proxy = image.tag().map(|tag| tag.version);

@@ -28,10 +28,10 @@ pub struct Snapshot {
     pub(crate) etcd: Survey,
     /// Those that kubeadm installed and still looks after.
     pub(crate) addons: BTreeMap<Addon, Workload>,
-    /// An interrupted run left its copy of the Corefile in the cluster.
-    pub(crate) has_saved_corefile: bool,
     /// This process has taken a verified snapshot of etcd.
     pub(crate) is_backed_up: bool,
+    /// This process has run kubeadm's phases for configuration and roles.
+    pub(crate) is_reconciled: bool,
     /// Present once a goal has been staged.
     pub(crate) target: Option<Target>,
 }
@@ -219,9 +219,9 @@ impl Kubelet {
         Some(Endpoint::local(address, port))
     }
 
-    /// Where it keeps its serving certificate, if it asks the cluster for one.
-    pub fn requested_certificate(&self) -> Option<String> {
-        let asks = self.config["serverTLSBootstrap"] == true
+    /// Where it keeps its serving certificate, if with `config` it asks the cluster for one.
+    pub fn requested_certificate(&self, config: &Value) -> Option<String> {
+        let asks = config["serverTLSBootstrap"] == true
             || self.command.iter().any(|word| {
                 ["--rotate-server-certificates", "--rotate-server-certificates=true"]
                     .contains(&word.as_str())

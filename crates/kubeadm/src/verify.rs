@@ -205,7 +205,7 @@ impl<'a> Reading<'a> {
                 Action::UpgradeKubelet { version, .. } | Action::Reconcile { version } => {
                     (Some(*version), true)
                 }
-                Action::UpgradeAddon { addon: Addon::KubeProxy, image } => {
+                Action::UpgradeAddon { addon: Addon::KubeProxy, image, .. } => {
                     (image.tag().map(|tag| tag.version), true)
                 }
                 _ => (None, false),

@@ -68,9 +68,12 @@ impl<'a> Work<'a> {
         (self.snapshot.hosts.len() / 5).clamp(1, 10)
     }
 
+    /// The recorded version alone does not prove the roles: kubeadm itself writes it before them,
+    /// and owners edit it. So the phases, which are safe to repeat, also run before any kubelet moves.
     pub fn reconciles(self) -> bool {
-        self.goal.scope.covers_control_plane()
-            && self.snapshot.config.version() != Some(self.goal.version())
+        let is_behind = self.snapshot.config.version() != Some(self.goal.version());
+        let is_unproved = !self.snapshot.is_reconciled && self.kubelets().next().is_some();
+        self.goal.scope.covers_control_plane() && (is_behind || is_unproved)
     }
 
     /// The operator's choice, else the cluster's pin, else the target kubeadm's choice. kubeadm's
@@ -129,21 +132,15 @@ impl<'a> Work<'a> {
     }
 
     pub fn addons(self) -> Vec<(Addon, &'a Image)> {
-        let Snapshot { target, addons, hosts, has_saved_corefile, .. } = self.snapshot;
+        let Snapshot { target, addons, hosts, .. } = self.snapshot;
         let is_behind = |&(addon, image): &(Addon, &Image)| {
             let Some(workload) = addons.get(&addon) else { return false };
             let version = |image: &Image| Some(image.tag()?.version);
             let is_ahead = workload.image.as_ref().and_then(version) > version(image);
-            let has_leftovers = match addon {
-                Addon::CoreDns => *has_saved_corefile,
-                Addon::KubeProxy => hosts
-                    .iter()
-                    .any(|host| host.kube_proxy.is_some_and(|v| v != self.goal.version())),
-            };
-            !is_ahead
-                && (workload.image.as_ref() != Some(image)
-                    || workload.unfinished.is_some()
-                    || has_leftovers)
+            let runs_old = |host: &Host| host.kube_proxy.is_some_and(|v| v != self.goal.version());
+            let has_old_pods =
+                workload.has_old_pods || (addon == Addon::KubeProxy && hosts.iter().any(runs_old));
+            !is_ahead && (workload.image.as_ref() != Some(image) || has_old_pods)
         };
         let wanted = target
             .iter()

@@ -3,12 +3,11 @@
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use funicular_core::{
     Action, Failure, Finding, Goal, Happening, Outcome, Plan, Problem, Release, Result, Rule,
-    Scope, Severity, Stage, Step, Version,
+    Severity, Stage, Step, Version,
 };
 use funicular_engine::{
     Actor, Context, Events, Identity, Journal, Patience, Platform, Seen, SqliteJournal, Stop,
@@ -153,7 +152,7 @@ impl World {
     /// The outcome, and every chore done so far.
     async fn upgrade(&self) -> (Outcome, String) {
         let release = Release { kubernetes: Version::new(1, 34, 3), etcd: None };
-        let goal = Goal { release, scope: Scope::Everything, accepted: BTreeSet::new() };
+        let goal = Goal::new(release);
         let cx = Context::new(
             Events::new(jiff::Timestamp::now, |_| {}),
             Patience::default(),

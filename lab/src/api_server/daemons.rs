@@ -50,6 +50,12 @@ impl Daemons {
         Ok(())
     }
 
+    /// Kills the daemon that runs the program of this name.
+    pub fn kill(&mut self, program: &str) {
+        let log = self.dir.join(format!("{program}.log"));
+        self.running.retain(|daemon| daemon.log != log);
+    }
+
     /// The end of every daemon's log.
     pub fn logs(&self) -> String {
         let tail = |Daemon { log, .. }: &Daemon| {

@@ -85,6 +85,11 @@ impl ApiServer {
         Ok(server)
     }
 
+    /// Kills the controller-manager, which leaves its Lease looking valid.
+    pub fn kill_controller_manager(&mut self) {
+        self.daemons.kill("kube-controller-manager");
+    }
+
     /// A kubeconfig for a member of `system:masters`, who may also impersonate anyone.
     pub fn kubeconfig(&self) -> PathBuf {
         self.dir.path().join("kubeconfig")

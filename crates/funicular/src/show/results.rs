@@ -111,12 +111,12 @@ impl Page {
         if plan.is_empty() {
             return self.success(&format!("Nothing to do for {}.", version(target)));
         }
-        let title = format!(
-            "Plan for {}: {} to {}",
-            cluster.name,
-            version(cluster.version),
-            version(target)
-        );
+        let start = if cluster.version == target {
+            "the rest of the way".into()
+        } else {
+            version(cluster.version)
+        };
+        let title = format!("Plan for {}: {start} to {}", cluster.name, version(target));
         let title = self.style().bold().apply_to(title).to_string();
         self = self.verbatim(&title).gap();
 

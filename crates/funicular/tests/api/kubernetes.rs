@@ -126,33 +126,52 @@ async fn a_drain_keeps_to_the_budget_and_names_it() -> Result<()> {
     };
     let drain = || Drain { node: "w1", may_lose_pods: true, needs_leader: false };
 
-    assert!(
-        refusal(Drain { may_lose_pods: false, ..drain() })
-            .await
-            .contains("nothing would recreate pod default/db-0")
-    );
-    assert!(
-        refusal(drain())
-            .await
-            .contains("default/db-0: The disruption budget db needs 1 healthy pods")
-    );
-    run_pod(&server, "db-1", "w2")?;
-    // The budget would let it go now, but this controller-manager holds no Lease.
-    server.kubectl(&[
-        "-n",
-        "kube-system",
-        "delete",
-        "lease",
-        "kube-controller-manager",
-        "--ignore-not-found",
-    ])?;
-    assert!(
-        refusal(Drain { needs_leader: true, ..drain() }).await.contains("no controller-manager")
-    );
-    assert_eq!(pods()?, "pod/db-0\npod/db-1");
+    let careful = Drain { may_lose_pods: false, ..drain() };
+    assert!(refusal(careful).await.contains("nothing would recreate pod default/db-0"));
+    assert!(refusal(drain()).await.contains("db-0: The disruption budget db needs 1 healthy pods"));
+    assert_eq!(pods()?, "pod/db-0");
 
-    drain().run(&servers, &context(60)).await?;
+    run_pod(&server, "db-1", "w2")?;
+    Drain { needs_leader: true, ..drain() }.run(&servers, &context(60)).await?;
     assert_eq!(pods()?, "pod/db-1");
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "API tier: run `cargo xtask test`"]
+async fn nothing_is_evicted_while_the_lease_is_a_dead_leaders() -> Result<()> {
+    let (mut server, api) = start().await?;
+    run_pod(&server, "db-0", "w1")?;
+    server.kill_controller_manager();
+    let drain = Drain { node: "w1", may_lose_pods: true, needs_leader: true };
+    let refusal =
+        drain.run(&Servers::new(vec![("api".into(), api)]), &context(8)).await.unwrap_err();
+    assert!(refusal.message.contains("no controller-manager"), "{refusal}");
+    assert_eq!(server.kubectl(&["get", "pods", "-o", "name"])?, "pod/db-0");
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "API tier: run `cargo xtask test`"]
+async fn a_drain_ends_although_a_pod_keeps_coming_back_to_the_node() -> Result<()> {
+    let (server, api) = start().await?;
+    let labels = json!({ "app": "pinned" });
+    let pod = json!({ "nodeName": "w1", "terminationGracePeriodSeconds": 0, "containers": [{ "name": "c", "image": "i" }] });
+    let spec = json!({ "selector": { "matchLabels": labels }, "template": { "metadata": { "labels": labels }, "spec": pod } });
+    create(
+        &server,
+        &json!({ "apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": { "name": "pinned" }, "spec": spec }),
+    )?;
+    let the_pod = || {
+        wait_for("a pod", 30, || {
+            server.kubectl(&["get", "pods", "-o", "jsonpath={.items[0].metadata.uid}"])
+        })
+    };
+    let first = the_pod()?;
+
+    let drain = Drain { node: "w1", may_lose_pods: false, needs_leader: false };
+    drain.run(&Servers::new(vec![("api".into(), api)]), &context(20)).await?;
+    assert_ne!(the_pod()?, first);
     Ok(())
 }
 

@@ -20,7 +20,9 @@ done"#;
 
 impl Acting<'_> {
     pub(super) async fn reconcile(&self) -> Result<()> {
-        self.run_phases(&RECONCILE).await
+        self.run_phases(&RECONCILE).await?;
+        self.platform.has_reconciled.set(true);
+        Ok(())
     }
 
     pub(super) async fn pin_etcd(&self, tag: &Tag) -> Result<()> {
@@ -36,7 +38,7 @@ impl Acting<'_> {
             .control_planes()
             .next()
             .ok_or_else(|| Failure::new("the cluster has no control plane"))?;
-        let version = self.goal.version();
+        let (version, _turn) = (self.goal.version(), self.kubeadm_turn.lock().await);
         let script = Script::new(
             format!("run kubeadm's {}", phases.join(", ")),
             &[scripts::COMMON, scripts::FENCE, RUN_PHASES],

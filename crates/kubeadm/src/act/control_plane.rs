@@ -1,7 +1,6 @@
 //! Restarting one control plane without costing the cluster its quorum or its API.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use funicular_core::{Failure, Result};
 use funicular_engine::{Context, Seen};
@@ -12,9 +11,6 @@ use super::host_step::HostStep;
 use crate::action::{NewManifest, Restart};
 use crate::manifest::Component;
 use crate::snapshot::Host;
-
-/// Lets a balancer's health checks see this server again before the next one leaves.
-const BALANCER_NOTICE: Duration = Duration::from_secs(3);
 
 pub(super) fn etcd_fault(survey: &Survey) -> Option<String> {
     survey
@@ -80,12 +76,14 @@ impl Acting<'_> {
         // The kubelet may have collected an unused image since it was pulled.
         let images: Vec<_> = writes.values().map(|new| new.image.clone()).collect();
         self.pull_images(&host.name, &images, cx).await?;
-        self.restart_control_plane(
-            host,
-            &HostStep { restart: Some(restart), manifests, upgrades_kubelet: false },
-            cx,
-        )
-        .await
+        let minor =
+            writes.get(&Component::Etcd).and_then(NewManifest::version).map(|new| new.minor);
+        let survey = self.links.survey_etcd().await;
+        let behind = survey.answers().filter(|(_, report)| Some(report.version.minor) < minor);
+        let is_one_way = behind.map(|(name, _)| name).eq([host.name.as_str()]);
+        let step =
+            HostStep { restart: Some(restart), manifests, upgrades_kubelet: false, is_one_way };
+        self.restart_control_plane(host, &step, cx).await
     }
 
     /// Runs a host step that stops the host's control plane, with quorum proved before and after.
@@ -126,7 +124,8 @@ impl Acting<'_> {
         };
         cx.wait("its control plane", is_back).await?;
         if self.links.planes.len() > 1 {
-            tokio::time::sleep(BALANCER_NOTICE).await;
+            cx.doing("giving the balancer time to notice").await;
+            tokio::time::sleep(self.goal.balancer_delay).await;
         }
         Ok(())
     }

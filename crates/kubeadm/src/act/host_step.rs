@@ -32,6 +32,8 @@ pub struct HostStep<'a> {
     pub restart: Option<Restart>,
     pub manifests: Vec<(Component, &'a Manifest)>,
     pub upgrades_kubelet: bool,
+    /// It gives the last etcd member a new minor, after which the old one may no longer start.
+    pub is_one_way: bool,
 }
 
 /// The inputs of `step.sh` and `launch.sh`.
@@ -66,7 +68,7 @@ impl Acting<'_> {
     ) -> Result<()> {
         let Inputs { settings, mut files, unchanged, .. } = self.inputs(host, step, cx)?;
         files.push(("settings".into(), settings));
-        files.push(("step.sh".into(), [scripts::COMMON, scripts::STEP].join("\n")));
+        files.push(("step.sh".into(), scripts::STEP.into()));
         let id = self.step_id(cx);
         let launch = Script::new(
             "launch the step",
@@ -100,10 +102,10 @@ impl Acting<'_> {
 
     fn inputs(&self, host: &Host, step: &HostStep, cx: &Context) -> Result<Inputs> {
         let mut inputs = Inputs::default();
-        for name in ["KUBELET_VERSION", "BINARIES", "CONTROL_PLANE", "FIREWALL", "RENEW", "ONE_WAY"]
-        {
+        for name in ["KUBELET_VERSION", "BINARIES", "CONTROL_PLANE", "FIREWALL", "RENEW"] {
             inputs.set(name, "");
         }
+        inputs.set("ONE_WAY", if step.is_one_way { "yes" } else { "" });
         inputs.set("NODE", &host.node);
         inputs.set("PATIENCE", cx.patience.idle.as_secs());
         inputs.set("POD_LOGS", host.kubelet.setting("podLogsDir").unwrap_or("/var/log/pods"));
@@ -113,6 +115,17 @@ impl Acting<'_> {
         }
         if let (Some(plane), Some(restart)) = (&host.control_plane, step.restart) {
             control_plane_inputs(&mut inputs, plane, restart, &step.manifests);
+            let others =
+                self.snapshot.control_planes().filter(|(other, _)| other.name != host.name);
+            let peers = others.filter_map(|(_, other)| {
+                other
+                    .manifests
+                    .get(&Component::Etcd)?
+                    .flag("advertise-client-urls")?
+                    .split(',')
+                    .next()
+            });
+            inputs.set("ETCD_PEERS", peers.collect::<Vec<_>>().join("\n"));
             if step.manifests.iter().any(|&(component, _)| component == Component::ApiServer) {
                 let config = self.snapshot.config.clone().at_version(self.goal.version());
                 let folder = config.certificates_dir();
@@ -152,9 +165,14 @@ fn kubelet_inputs(inputs: &mut Inputs, host: &Host, version: Version) -> Result<
     inputs.set("KUBELET_VERSION", version);
     inputs.set("KUBELET_HEALTH", format!("{health}/healthz"));
     inputs.set("BINARIES", binaries.join("\n"));
-    inputs
-        .saved
-        .extend([scripts::KUBELET_CONFIG, "/var/lib/kubelet/kubeadm-flags.env"].map(str::to_owned));
+    inputs.saved.extend(
+        [
+            scripts::KUBELET_CONFIG,
+            "/var/lib/kubelet/kubeadm-flags.env",
+            "/etc/kubernetes/kubelet.conf",
+        ]
+        .map(str::to_owned),
+    );
     Ok(())
 }
 
@@ -179,11 +197,6 @@ fn control_plane_inputs(
         let Some(next) = next else { continue };
         inputs.expect(&on_disk.sha256(), &component.path());
         inputs.files.push((format!("new/{component}.yaml"), next.text.clone()));
-        if component == Component::Etcd
-            && version.map(|v| v.minor) != plane.version_of(component).map(|v| v.minor)
-        {
-            inputs.set("ONE_WAY", "yes");
-        }
     }
     let [authority, certificate, key] = plane.etcd_credentials();
     let data = plane

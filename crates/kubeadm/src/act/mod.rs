@@ -36,6 +36,8 @@ pub struct Acting<'a> {
     machines: BTreeMap<String, Machine>,
     /// Certificate requests whose refusal has been reported.
     refused: RefCell<HashSet<String>>,
+    /// Steps that run kubeadm take turns here, since they all need one host's lock.
+    kubeadm_turn: tokio::sync::Mutex<()>,
 }
 
 impl<'a> Acting<'a> {
@@ -52,6 +54,7 @@ impl<'a> Acting<'a> {
                 .map(|host| (host.node.clone(), host.machine.clone()))
                 .collect(),
             refused: RefCell::default(),
+            kubeadm_turn: tokio::sync::Mutex::default(),
         }
     }
 }
@@ -63,10 +66,6 @@ impl Actor for Acting<'_> {
         match action {
             Action::PullImages { host, images } => {
                 Ok(self.absent_images(host, images).await?.is_empty())
-            }
-            Action::Reconcile { version } => {
-                Ok(observe::read_config(self.links.servers.any().await?).await?.1.version()
-                    == Some(*version))
             }
             Action::PinEtcd { tag } => {
                 let config = observe::read_config(self.links.servers.any().await?).await?.1;
@@ -125,7 +124,9 @@ impl Actor for Acting<'_> {
             Action::Uncordon { host } => {
                 self.return_to_service(self.snapshot.host(host)?, cx).await
             }
-            Action::UpgradeAddon { addon, image } => self.upgrade_addon(*addon, image, cx).await,
+            Action::UpgradeAddon { addon, image, image_only } => {
+                self.upgrade_addon(*addon, image, *image_only, cx).await
+            }
         }
     }
 
@@ -135,9 +136,7 @@ impl Actor for Acting<'_> {
             Action::UpgradeKubelet { host, drain: true, .. } => {
                 self.undo_cordon(self.snapshot.host(host)?, cx).await
             }
-            Action::UpgradeAddon { addon: crate::snapshot::Addon::CoreDns, .. } => {
-                self.restore_corefile(cx).await
-            }
+
             _ => Ok(()),
         }
     }

@@ -85,7 +85,9 @@ impl Acting<'_> {
                 .detail(&log.unwrap_or_default())
                 .remedy("Mend the node. It stays cordoned until it is Ready."));
         }
-        if let Some(certificate) = host.kubelet.requested_certificate() {
+        // The snapshot has the node's earlier configuration; the shared one has replaced it.
+        let config = self.snapshot.shared_kubelet_config.as_ref().unwrap_or(&host.kubelet.config);
+        if let Some(certificate) = host.kubelet.requested_certificate(config) {
             let exists = Script::new("look for its certificate", &[r#"[ ! -s "$1" ] || echo yes"#])
                 .arguments([certificate]);
             let is_issued = async || {
@@ -104,17 +106,17 @@ impl Acting<'_> {
         self.lift_cordon(host, cx).await
     }
 
-    /// A node that is not Ready, or is still being worked on, keeps its cordon.
+    /// A node that is not Ready, or that a step or a newer run is working on, keeps its cordon.
     pub(super) async fn undo_cordon(&self, host: &Host, cx: &Context) -> Result<()> {
         let is_idle = Script::new(
             "ask whether a step is under way",
-            &[scripts::COMMON, r#"[ ! -d "$STEP" ]"#],
+            &[scripts::COMMON, r#"[ ! -d "$STEP" ]"#, scripts::FENCE],
         );
-        let idle = self.platform.host(&host.name)?.run(&is_idle).await.is_ok();
+        let idle = self.platform.host(&host.name)?.run(&self.claim.fenced(is_idle)).await.is_ok();
         let node = self.links.servers.any().await?.node(&host.node).await?;
         if node.cordon == funicular_cluster::Cordon::Ours && (node.unready.is_some() || !idle) {
             return Err(Failure::new(format!(
-                "{} stays cordoned, because it is not known to be healthy",
+                "{} stays cordoned, because it is not known to be healthy and idle",
                 host.name
             )));
         }

@@ -21,9 +21,6 @@ use crate::snapshot::{Addon, Host, Snapshot};
 use crate::work::Work;
 use crate::{HOSTS_AT_ONCE, Kubeadm, each, scripts};
 
-/// The ConfigMap that holds the owner's Corefile while kubeadm upgrades CoreDNS.
-pub const SAVED_COREFILE: &str = "funicular-corefile";
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Unreachable {
     Fails,
@@ -97,7 +94,7 @@ pub async fn cluster(platform: &Kubeadm, policy: Unreachable) -> Result<Snapshot
         controller_leader: api.controller_leader().await?,
         etcd,
         addons: addons(api, &config).await?,
-        has_saved_corefile: Settings::read(api, SAVED_COREFILE).await?.is_some(),
+        is_reconciled: platform.has_reconciled.get(),
         is_backed_up: platform.has_backed_up.get(),
         config,
         target: None,
@@ -150,13 +147,15 @@ pub async fn workload(api: &Api, addon: Addon) -> Result<Option<Workload>> {
 async fn addons(api: &Api, config: &ClusterConfig) -> Result<BTreeMap<Addon, Workload>> {
     let mut addons = BTreeMap::new();
     for (addon, section) in [(Addon::CoreDns, "dns"), (Addon::KubeProxy, "proxy")] {
-        if !config.disables(section) && Settings::read(api, addon.name()).await?.is_some() {
-            let workload = workload(api, addon).await?;
-            addons.extend(
-                workload
-                    .filter(|workload| workload.managed_by.is_none())
-                    .map(|workload| (addon, workload)),
-            );
+        let settings =
+            Settings::read(api, addon.name()).await?.filter(|_| !config.disables(section));
+        if let (Some(settings), Some(mut workload)) = (settings, workload(api, addon).await?)
+            && workload.managed_by.is_none()
+        {
+            // kubeadm carries kube-proxy's settings over, but takes some edited Corefiles for its
+            // own default and replaces them.
+            workload.is_edited |= addon == Addon::CoreDns && settings.is_edited;
+            addons.insert(addon, workload);
         }
     }
     Ok(addons)

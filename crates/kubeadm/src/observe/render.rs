@@ -124,6 +124,7 @@ impl Renderer<'_> {
 
     async fn render(&self, kubeadm: &str, version: Version, etcd: &Tag) -> Result<Manifests> {
         let Self { platform, snapshot, host, plane } = self;
+        let proxies = |component| plane.manifests[&component].proxy_variables().join("\n");
         let config = snapshot
             .config
             .clone()
@@ -136,7 +137,9 @@ impl Renderer<'_> {
         )
         .set("KUBEADM", kubeadm)
         .set("CONFIG", config.file_for(&host.place(plane)))
-        .arguments(plane.api_server().proxy_variables());
+        .set("API_SERVER_PROXIES", proxies(Component::ApiServer))
+        .set("CONTROLLER_MANAGER_PROXIES", proxies(Component::ControllerManager))
+        .set("SCHEDULER_PROXIES", proxies(Component::Scheduler));
         let texts: [String; 4] = scripts::texts(platform.host(&host.name)?, &script).await.map_err(|failure| {
             failure.or_remedy("Correct the configuration with `kubectl -n kube-system edit configmap kubeadm-config`.")
         })?;

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use funicular_core::{Action as _, Plan, text};
+use funicular_core::{Action as _, Goal, Plan, text};
 
 use crate::action::Action;
 use crate::snapshot::Snapshot;
 
-pub fn describe(snapshot: &Snapshot, plan: &Plan<Action>) -> Vec<String> {
+pub fn describe(snapshot: &Snapshot, goal: &Goal, plan: &Plan<Action>) -> Vec<String> {
     let actions: Vec<&Action> = plan.steps().map(|step| &step.action).collect();
-    let mut sentences = api(snapshot, &actions);
+    let mut sentences = api(snapshot, goal, &actions);
     sentences.extend(pods(snapshot, &actions));
     let addons: Vec<_> = actions
         .iter()
@@ -28,10 +28,10 @@ pub fn describe(snapshot: &Snapshot, plan: &Plan<Action>) -> Vec<String> {
     sentences
 }
 
-fn api(snapshot: &Snapshot, actions: &[&Action]) -> Vec<String> {
+fn api(snapshot: &Snapshot, goal: &Goal, actions: &[&Action]) -> Vec<String> {
     let restarts: Vec<_> =
         actions.iter().filter_map(|action| Some((action.subject(), action.restart()?))).collect();
-    let times = text::count(restarts.len(), "time");
+    let times = text::times(restarts.len());
     if restarts.is_empty() {
         return Vec::new();
     }
@@ -45,7 +45,9 @@ fn api(snapshot: &Snapshot, actions: &[&Action]) -> Vec<String> {
         )];
     }
     let mut sentences = vec![format!(
-        "The API stays up. A control plane restarts {times}, never two at once; watches reconnect."
+        "The API stays up; watches reconnect. A control plane restarts {times}, never two at once, \
+         and its balancer gets {} to take it back.",
+        text::duration(goal.balancer_delay)
     )];
     let unguarded: BTreeSet<_> = restarts
         .iter()

@@ -55,7 +55,7 @@ pub fn plan(snapshot: &Snapshot, goal: &Goal) -> Plan<Action> {
         limits: limits.map(|(name, room)| (name.to_owned(), room)).into(),
         disruption: Vec::new(),
     };
-    plan.disruption = disruption::describe(snapshot, &plan);
+    plan.disruption = disruption::describe(snapshot, goal, &plan);
     plan
 }
 
@@ -146,7 +146,10 @@ fn nodes(work: Work) -> Steps {
 fn addons(work: Work) -> Steps {
     work.addons()
         .into_iter()
-        .map(|(addon, image)| Step::new(Action::UpgradeAddon { addon, image: image.clone() }))
+        .map(|(addon, image)| {
+            let image_only = work.snapshot.addons[&addon].is_edited;
+            Step::new(Action::UpgradeAddon { addon, image: image.clone(), image_only })
+        })
         .collect()
 }
 

@@ -75,7 +75,7 @@ impl Case {
             let open: Vec<_> = stage.steps.iter().filter(|step| step.after.is_empty()).collect();
             cluster.apply(&choice.get(&open).action);
         }
-        cluster.is_backed_up = false;
+        (cluster.is_backed_up, cluster.is_reconciled) = (false, false);
         (cluster.staged(&goal), goal)
     }
 }

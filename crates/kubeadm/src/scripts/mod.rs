@@ -13,7 +13,16 @@ pub const FOLLOW: &str = include_str!("follow.sh");
 pub const LAUNCH: &str = include_str!("launch.sh");
 pub const LAUNCHED: &str = include_str!("launched.sh");
 pub const RENDER: &str = include_str!("render.sh");
-pub const STEP: &str = include_str!("step.sh");
+/// Written to the host as one file, `step.sh`. Start reading at `step/main.sh`.
+pub const STEP: &str = concat!(
+    include_str!("common.sh"),
+    include_str!("step/basics.sh"),
+    include_str!("step/files.sh"),
+    include_str!("step/stop.sh"),
+    include_str!("step/prove.sh"),
+    include_str!("step/kubelet.sh"),
+    include_str!("step/main.sh"),
+);
 pub const WORKSPACE: &str = include_str!("workspace.sh");
 const READ: &str = include_str!("read.sh");
 

@@ -1,9 +1,19 @@
 # Has KUBEADM render the four static pods, and prints them, each ended by NUL.
-# The arguments are the proxy variables that kubeadm should copy into them.
+# In: the proxy variables of each of the last three, as lines of NAME=value. kubeadm copies them
+# from its own environment.
 unset http_proxy https_proxy no_proxy all_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY
 export KUBEADM_INIT_DRYRUN_DIR="$PWD"
-env "$@" "$KUBEADM" init phase etcd local --config kubeadm.yaml --dry-run >/dev/null
-env "$@" "$KUBEADM" init phase control-plane all --config kubeadm.yaml --dry-run >/dev/null
+set -f
+IFS='
+'
+render() {
+    # shellcheck disable=SC2086 # Split into lines on purpose.
+    env $3 "$KUBEADM" init phase "$1" "$2" --config kubeadm.yaml --dry-run >/dev/null
+}
+render etcd local ''
+render control-plane apiserver "$API_SERVER_PROXIES"
+render control-plane controller-manager "$CONTROLLER_MANAGER_PROXIES"
+render control-plane scheduler "$SCHEDULER_PROXIES"
 for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
     cat "$component.yaml"
     printf '\0'

@@ -9,6 +9,7 @@ use crate::site::Site;
 #[ignore = "lab tier: run `cargo xtask test --all`"]
 fn the_same_command_finishes_an_interrupted_run() -> Result<()> {
     let site = Site::start(&Spec::new("3+2")?)?;
+    site.edit("funicular.yaml", |_| "timeouts: {balancer: 3s}".into())?;
     let lab = &site.lab;
     let upgrade = "upgrade --to 1.34.3";
     lab.kubectl(&["cordon", "cp2"])?;

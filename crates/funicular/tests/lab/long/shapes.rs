@@ -11,7 +11,7 @@ use crate::site::Site;
 fn one_control_plane_then_its_nodes_then_a_patch() -> Result<()> {
     let site = Site::start(&Spec::new("1+2")?)?;
     let lab = &site.lab;
-    // kubeadm takes a Corefile with a line removed for its own default, and replaces it.
+    // kubeadm would take this Corefile for its own default, and replace it.
     let corefile = || {
         lab.kubectl(&[
             "-n",
@@ -30,7 +30,7 @@ fn one_control_plane_then_its_nodes_then_a_patch() -> Result<()> {
     site.expect(
         "upgrade --to 1.34.0 --only control-plane --yes",
         0,
-        &["OUTAGE: the API will be down 2 times"],
+        &["OUTAGE: the API will be down twice"],
     )?;
     let moved: Vec<_> = proof::running(lab, "1.34.0")?.into_iter().collect();
     assert_eq!(
@@ -40,7 +40,11 @@ fn one_control_plane_then_its_nodes_then_a_patch() -> Result<()> {
 
     let control_plane = || lab.host("cp1").run("pidof etcd kube-apiserver kubelet");
     let before = control_plane()?;
-    site.expect("upgrade --to 1.34.0 --only nodes --yes", 0, &["The nodes are at 1.34.0"])?;
+    site.expect(
+        "upgrade --to 1.34.0 --only nodes --yes",
+        0,
+        &["keeping its hand edits", "The nodes are at 1.34.0"],
+    )?;
     assert_eq!(control_plane()?, before);
     assert!(edited.contains("777") && corefile()? == edited);
     proof::upgraded(lab, "1.34.0", "3.5.16-0")?;

@@ -1,0 +1,41 @@
+# Phases, causes, and waiting.
+
+enter() { echo "$1" >phase.new && sync phase.new && mv phase.new phase && sync .; }
+doing() { echo "$*" | tee activity; }
+seconds() { cut -d. -f1 /proc/uptime; }
+
+# Records the first cause, with standard input as its evidence.
+fail() {
+    if [ -s cause ]; then echo "$*"; else { echo "$*" && tail -n 15; } >cause; fi
+    return 1
+}
+
+# attempt WHAT COMMAND...: a failure's output becomes the cause.
+attempt() {
+    what=$1
+    shift
+    "$@" >output 2>&1 || fail "cannot $what" <output
+}
+
+# within SECONDS COMMAND...: repeats the command until it succeeds.
+within() {
+    limit=$(($(seconds) + $1))
+    shift
+    until "$@"; do
+        [ "$(seconds)" -lt "$limit" ] || return 1
+        sleep 0.1
+    done
+}
+
+# each LINES COMMAND: runs the command on every line, and fails if any did.
+each() {
+    printf '%s\n' "$1" | {
+        every=true
+        while IFS= read -r line; do
+            [ -z "$line" ] || "$2" "$line" || every=false
+        done
+        $every
+    }
+}
+
+get() { curl --silent --show-error --globoff --noproxy '*' --max-time 3 "$@"; }

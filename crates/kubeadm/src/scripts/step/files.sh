@@ -1,0 +1,43 @@
+# Saving files, replacing them, and putting them back.
+
+MANIFESTS=/etc/kubernetes/manifests
+
+# Replaces a file in one move. The kubelet ignores names that start with a dot.
+put() {
+    beside=${2%/*}/.${2##*/}.funicular
+    rm -f "$beside"
+    if ! { cp -a "$1" "$beside" && sync "$beside" && mv -f "$beside" "$2"; }; then
+        rm -f "$beside"
+        return 1
+    fi
+    if command -v restorecon >/dev/null; then restorecon "$2"; fi
+    sync "${2%/*}"
+}
+
+save_file() { [ ! -e "$1" ] || { mkdir -p "saving${1%/*}" && cp -pL "$1" "saving$1"; }; }
+# A binary is only ever replaced, never written to, so a link keeps it.
+save_binary() {
+    path=${1#*=}
+    mkdir -p "saving${path%/*}" && { ln "$path" "saving$path" 2>/dev/null || cp -a "$path" "saving$path"; }
+}
+save_manifest() { save_file "$MANIFESTS/${1%% *}.yaml"; }
+
+save() {
+    each "$FILES" save_file && each "$BINARIES" save_binary && each "$CONTROL_PLANE" save_manifest &&
+        find saving ! -type l -exec sync {} + && mv saving undo
+}
+
+install_binary() { put "${1%%=*}" "${1#*=}"; }
+restore_file() { [ ! -e "undo$1" ] && [ ! -L "undo$1" ] || cmp -s "undo$1" "$1" || put "undo$1" "$1"; }
+restore_binary() { restore_file "${1#*=}"; }
+
+# write_manifests FOLDER: the new ones in that folder, and the saved ones for the rest. A manifest
+# that was never taken out stays.
+write_manifests() {
+    touch written
+    for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+        source=$1/$component.yaml
+        [ -f "$source" ] || source=undo$MANIFESTS/$component.yaml
+        [ -f "$MANIFESTS/$component.yaml" ] || put "$source" "$MANIFESTS/$component.yaml" || return 1
+    done
+}

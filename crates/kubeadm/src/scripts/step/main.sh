@@ -1,0 +1,129 @@
+# One step on one host: save, stop, swap, start, prove. systemd runs it, and runs it again if it is
+# killed or the host reboots. It ends with the change proved or with the earlier state put back.
+#
+# The file `phase` says how far it got, and so what a second start does:
+#   (none)                   nothing has been touched; give up
+#   changing, reverting      revert
+#   starting                 everything is in place; prove it, or revert
+#   done, reverted, broken   only the clearing up is left
+#
+# In (the file `settings`): NODE, PATIENCE, KUBEADM, POD_LOGS, FILES to save, and
+#   for a kubelet:        KUBELET_VERSION, KUBELET_HEALTH, BINARIES (lines of staged=installed)
+#   for a control plane:  CONTROL_PLANE (lines of "component URL version"), API_PORT, FIREWALL, RENEW,
+#                         ETCD_MARK, ETCD_PEERS, ETCD_AUTHORITY, ETCD_CERTIFICATE, ETCD_KEY, and
+#                         ONE_WAY for the last etcd member to get a new minor
+
+change() {
+    doing "saving what will change"
+    attempt "save the files that would change" save && enter changing || return 1
+    if [ -n "$RENEW" ]; then
+        doing "renewing certificates"
+        attempt "renew the certificates" "$KUBEADM" certs renew all --config kubeadm.yaml || return 1
+    fi
+    if [ -n "$KUBELET_VERSION" ]; then
+        doing "installing $KUBELET_VERSION"
+        attempt "upgrade the kubelet's configuration" timeout "$PATIENCE" \
+            "$KUBEADM" upgrade node --skip-phases preflight,control-plane,addon &&
+            attempt "install the binaries" each "$BINARIES" install_binary || return 1
+    fi
+    if [ -n "$CONTROL_PLANE" ]; then
+        prove_peers && attempt "turn connections away" leave_service || return 1
+    fi
+
+    touch stopped && sync . || return 1
+    if [ -n "$CONTROL_PLANE" ]; then
+        stop_api_server && prove_peers && stop_etcd && let_the_kubelet_finish || return 1
+    fi
+    # A new kubelet may restart every static pod at a moment of its own choosing, so it takes over
+    # while they are down anyway.
+    [ -z "$KUBELET_VERSION" ] || restart_kubelet || return 1
+    [ -z "$CONTROL_PLANE" ] || attempt "write the manifests" write_manifests new || return 1
+    enter starting
+}
+
+prove() {
+    [ -z "$KUBELET_VERSION" ] || prove_kubelet || return 1
+    [ -z "$CONTROL_PLANE" ] || prove_control_plane
+}
+
+# Goes on after a failure: whatever can be put back is.
+revert() {
+    enter reverting
+    doing "putting the earlier state back"
+    whole=true
+    if [ -f stopped ] && [ -n "$CONTROL_PLANE" ]; then
+        leave_service
+        stop_api_server
+        if member_is_healthy "$(url_of etcd)" && ! peers_are_healthy; then
+            echo "etcd was left running as it is, because the quorum needs it" >>cause
+        else
+            stop_etcd
+        fi
+        let_the_kubelet_finish
+    fi
+    # kubeadm restarts the kubelet itself when it changes this file.
+    cmp -s undo/etc/kubernetes/kubelet.conf /etc/kubernetes/kubelet.conf || touch restarted
+    each "$FILES" restore_file || whole=false
+    each "$BINARIES" restore_binary || whole=false
+    if [ -n "$KUBELET_VERSION" ] && [ -f restarted ]; then
+        restart_kubelet || whole=false
+    fi
+    if [ -f stopped ] && [ -n "$CONTROL_PLANE" ]; then
+        write_manifests undo && prove_control_plane || whole=false
+    fi
+    $whole
+}
+
+go_back() {
+    if [ ! -f no-return ]; then
+        if revert; then finish reverted; fi
+        # The old etcd refuses data that the new minor has taken over. Then only the new can run.
+        if [ -n "$ONE_WAY" ] && ! member_is_healthy "$(url_of etcd)"; then
+            put new/etcd.yaml "$MANIFESTS/etcd.yaml"
+        fi
+    fi
+    finish broken
+}
+
+# finish OUTCOME. If any of it fails, systemd starts the script again, and only this is repeated.
+finish() {
+    enter "$1"
+    enter_service || exit 1
+    { echo v1 && cat id && echo "$1" && cat cause 2>/dev/null; } >"$ROOT/last-step.new"
+    sync "$ROOT/last-step.new" && mv "$ROOT/last-step.new" "$ROOT/last-step" || exit 1
+    if [ "$1" = broken ] && [ -d undo ]; then
+        rm -rf "$ROOT/undo" && mv undo "$ROOT/undo"
+    fi
+    rm -rf "$STEP.old" "$GO"
+    mv "$STEP" "$STEP.old"
+    rm -rf "$STEP.old" "/etc/systemd/system/$UNIT" "/etc/systemd/system/multi-user.target.wants/$UNIT"
+    systemctl daemon-reload
+    exit 0
+}
+
+main() {
+    set -u
+    umask 077
+    export LC_ALL=C PATH="$PATH:/opt/bin"
+    exec 9>"$ROOT/lock"
+    flock 9
+    cd "$STEP" || exit
+    # shellcheck source=/dev/null
+    . ./settings
+    phase=$(cat phase 2>/dev/null)
+    case $phase in
+    '')
+        # Without the go-ahead, this start is not the one that funicular found safe.
+        rm "$GO" 2>/dev/null || fail "the step was interrupted before it began" </dev/null || finish reverted
+        if change && prove; then finish 'done'; elif [ -f phase ]; then go_back; else finish reverted; fi
+        ;;
+    starting) if prove; then finish 'done'; else go_back; fi ;;
+    done | reverted | broken) finish "$phase" ;;
+    *)
+        fail "the step was killed, or the host rebooted" </dev/null
+        go_back
+        ;;
+    esac
+}
+
+main
