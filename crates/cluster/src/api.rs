@@ -202,5 +202,12 @@ async fn within<T>(
         Err(_) => format!("cannot {action}: no answer in {}s", limit.as_secs()),
     };
     // Through a tunnel, a refused connection looks like one that closed at once.
-    Err(Failure::transient(cause.replace("tls handshake eof", "connection refused")))
+    let closed = ["tls handshake eof", "Broken pipe", "Connection reset"]
+        .iter()
+        .any(|sign| cause.contains(sign));
+    Err(Failure::transient(if closed {
+        format!("cannot {action}: connection refused or closed")
+    } else {
+        cause
+    }))
 }

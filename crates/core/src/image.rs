@@ -50,12 +50,18 @@ impl Image {
         }
     }
 
-    /// The reference as a container runtime lists it, with Docker Hub's defaults spelled out.
+    /// The reference as a container runtime lists it: with Docker Hub's defaults spelled out, and
+    /// by digest alone if it has one.
     pub fn canonical(&self) -> String {
-        match self.location() {
-            (Some(_), _) => self.0.clone(),
-            (None, path) if path.contains('/') => format!("docker.io/{self}"),
-            (None, _) => format!("docker.io/library/{self}"),
+        let (name, tag) = self.parts();
+        let registry = match self.location() {
+            (Some(_), _) => "",
+            (None, path) if path.contains('/') => "docker.io/",
+            (None, _) => "docker.io/library/",
+        };
+        match self.0.split_once('@') {
+            Some((_, digest)) => format!("{registry}{name}@{digest}"),
+            None => format!("{registry}{name}:{}", tag.unwrap_or("latest")),
         }
     }
 
@@ -139,10 +145,11 @@ mod tests {
     }
 
     #[test]
-    fn spells_out_the_default_registry() {
+    fn spells_a_reference_as_runtimes_list_it() {
         let canonical = |text: &str| text.parse::<Image>().unwrap().canonical();
         assert_eq!(canonical("etcd:1"), "docker.io/library/etcd:1");
         assert_eq!(canonical("team/etcd:1"), "docker.io/team/etcd:1");
-        assert_eq!(canonical("localhost/etcd:1"), "localhost/etcd:1");
+        assert_eq!(canonical("localhost/etcd"), "localhost/etcd:latest");
+        assert_eq!(canonical("r.example/dns:1@sha256:0a"), "r.example/dns@sha256:0a");
     }
 }

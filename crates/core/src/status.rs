@@ -51,7 +51,10 @@ impl Status {
             pools[place].total += 1;
             pools[place].updated += usize::from(host.is_at(aim));
         }
-        let unfinished = heading_for.is_some() || pools.iter().any(|p| p.updated < p.total);
+        // A host that says nothing is no sign of an upgrade.
+        let is_behind =
+            |host: &HostStatus| host.own_versions().flatten().any(|own| Some(own) != aim);
+        let unfinished = heading_for.is_some() || hosts.iter().any(is_behind);
         let version = api_servers.iter().copied().min();
         Self { version, target: aim.filter(|_| unfinished), pools, hosts }
     }
@@ -59,12 +62,16 @@ impl Status {
 
 impl HostStatus {
     /// etcd has versions of its own, and kube-proxy moves with the add-ons, not with its host.
-    fn is_at(&self, version: Option<Version>) -> bool {
-        let mut own = self
+    fn own_versions(&self) -> impl Iterator<Item = Option<Version>> {
+        let own = self
             .running
             .iter()
             .filter(|(name, _)| !["etcd", "kube-proxy"].contains(&name.as_str()));
-        !self.running.is_empty() && own.all(|(_, running)| *running == version)
+        own.map(|(_, version)| *version)
+    }
+
+    fn is_at(&self, version: Option<Version>) -> bool {
+        !self.running.is_empty() && self.own_versions().all(|own| own == version)
     }
 }
 
@@ -89,7 +96,8 @@ mod tests {
 
     #[test]
     fn a_settled_cluster_has_no_target_until_a_run_names_one() {
-        let settled = Status::of(&[OLD], vec![worker(OLD)], None);
+        let unreachable = HostStatus { running: BTreeMap::new(), ..worker(OLD) };
+        let settled = Status::of(&[OLD], vec![worker(OLD), unreachable], None);
         assert_eq!((settled.target, settled.pools[0].updated), (None, 1));
         let begun = Status::of(&[OLD], vec![worker(OLD)], Some(NEW));
         assert_eq!((begun.target, begun.pools[0].updated), (Some(NEW), 0));

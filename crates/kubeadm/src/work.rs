@@ -153,11 +153,20 @@ impl<'a> Work<'a> {
     pub fn images_to_pull(self) -> Vec<(&'a Host, BTreeSet<&'a Image>)> {
         let addons = self.addons();
         let pause = self.snapshot.target.as_ref().map(|target| &target.pause);
+        // A drain can move CoreDNS to any node, and DNS must not wait for a registry there.
+        let drains = self.snapshot.drains() && self.kubelets().next().is_some();
+        let dns = self
+            .snapshot
+            .addons
+            .get(&Addon::CoreDns)
+            .and_then(|dns| dns.image.as_ref())
+            .filter(|_| drains);
         let lacking = |host: &'a Host| {
             let manifests = host.control_plane.iter().flat_map(|plane| self.manifests(plane));
             let needed = manifests
                 .map(|(_, manifest)| &manifest.image)
                 .chain(pause.filter(|_| self.upgrades_kubelet(host)))
+                .chain(dns)
                 .chain(addons.iter().map(|&(_, image)| image));
             let images: BTreeSet<_> = needed.filter(|image| !host.has_image(image)).collect();
             (!images.is_empty()).then_some((host, images))

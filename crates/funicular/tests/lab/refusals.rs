@@ -29,6 +29,15 @@ fn each_mistake_gets_a_clear_error_and_changes_nothing() -> Result<()> {
     site.expect(UPGRADE, 2, &["its host key is not in known_hosts"])?;
     site.edit("ssh_config", |_| config)?;
 
+    // The inventory's jump host is really used: cp1 will do as its own, and the ghost will not.
+    for (jump, status) in [("10.77.0.11", 0), ("10.77.0.99", 2)] {
+        let jumping =
+            |hosts: &str| format!("{hosts}\n[all:vars]\nansible_ssh_common_args='-J ops@{jump}'\n");
+        let inventory = site.edit("inventory.ini", jumping)?;
+        site.expect("check", status, &[])?;
+        site.edit("inventory.ini", |_| inventory)?;
+    }
+
     site.expect("upgrade --to 1.34.99 --yes", 2, &["unknown version 1.34.99"])?;
     site.expect("upgrade --to 1.32.3 --yes", 3, &["[version-downgrade]", "runs 1.33.4"])?;
     site.expect("upgrade --to 1.34.3 --only nodes --yes", 3, &["[control-plane-behind]"])?;

@@ -67,9 +67,9 @@ fn f1_nothing_moves_while_an_api_server_still_runs_the_old_version() -> Result<(
 #[test]
 #[ignore = "lab tier: run `cargo xtask test --all`"]
 fn f2_a_slow_registry_and_a_late_certificate_request_only_take_longer() -> Result<()> {
-    let site = Site::start(&Spec::new("1+1")?.kubelet_setting("serverTLSBootstrap: true"))?;
+    let site = Site::start(&Spec::new("1+2")?.kubelet_setting("serverTLSBootstrap: true"))?;
     let lab = &site.lab;
-    site.edit("funicular.yaml", |_| "timeouts: {idle: 60s}".into())?;
+    site.edit("funicular.yaml", |_| "timeouts: {idle: 45s}".into())?;
     let untouched = proof::fingerprint(lab)?;
 
     // At this rate no image arrives within the idle time, so only its progress keeps the run going.
@@ -83,7 +83,7 @@ fn f2_a_slow_registry_and_a_late_certificate_request_only_take_longer() -> Resul
         .parse::<jiff::Timestamp>()?
         .duration_since(began)
         .as_secs()
-        < 70
+        < 50
     {}
     assert_eq!(proof::fingerprint(lab)?, untouched);
     lab.throttle_registry(None)?;
@@ -93,13 +93,13 @@ fn f2_a_slow_registry_and_a_late_certificate_request_only_take_longer() -> Resul
     lab.throttle_registry(Some(1))?;
 
     // The last kubelet to restart finds no certificate, and asks for one at the end of its stage.
-    run.until(&["step-started", "upgrade-kubelet/w1"])?;
-    lab.host("w1").run("rm /var/lib/kubelet/pki/kubelet-server-*")?;
-    run.until(&["\"w1\"", "approved its kubelet's certificate request"])?;
+    run.until(&["step-started", "upgrade-kubelet/w2"])?;
+    lab.host("w2").run("rm /var/lib/kubelet/pki/kubelet-server-*")?;
+    run.until(&["\"w2\"", "approved its kubelet's certificate request"])?;
     assert_eq!(run.finish()?, Some(0));
 
     proof::upgraded(lab, "1.34.3", "3.5.16-0")?;
-    let on_w1 = [
+    let on_w2 = [
         "-n",
         "kube-system",
         "get",
@@ -107,10 +107,10 @@ fn f2_a_slow_registry_and_a_late_certificate_request_only_take_longer() -> Resul
         "-l",
         "k8s-app=kube-proxy",
         "--field-selector",
-        "spec.nodeName=w1",
+        "spec.nodeName=w2",
         "-o",
         "name",
     ];
-    assert!(!lab.kubectl(&["-n", "kube-system", "logs", &lab.kubectl(&on_w1)?])?.is_empty());
+    assert!(!lab.kubectl(&["-n", "kube-system", "logs", &lab.kubectl(&on_w2)?])?.is_empty());
     Ok(())
 }

@@ -93,6 +93,8 @@ finish() {
     sync "$ROOT/last-step.new" && mv "$ROOT/last-step.new" "$ROOT/last-step" || exit 1
     if [ "$1" = broken ] && [ -d undo ]; then
         rm -rf "$ROOT/undo" && mv undo "$ROOT/undo"
+    elif [ "$1" = 'done' ] && [ -n "$KUBELET_VERSION" ]; then
+        rm -rf "$ROOT/staged"
     fi
     rm -rf "$STEP.old" "$GO"
     mv "$STEP" "$STEP.old"
