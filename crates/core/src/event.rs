@@ -87,3 +87,40 @@ pub enum Outcome {
     /// Required evidence is missing. Nothing was changed.
     Unknown,
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Journals hold these and programs read them, so no line here may ever change.
+    #[test]
+    fn every_event_of_schema_1_is_read_and_written_as_it_always_was() {
+        let failure = json!({ "message": "m", "detail": ["d"], "remedy": null });
+        let finding = json!({
+            "id": "i", "severity": "blocker", "subject": "s", "message": "m", "remedy": "r",
+            "detail": [], "waivable": true, "accepted": true,
+        });
+        for mut stored in [
+            json!({ "event": "found", "finding": finding }),
+            json!({ "event": "run-started", "target": "1.34.3", "resumed": false, "findings": [finding], "steps": ["a"] }),
+            json!({ "event": "plan-grew", "steps": ["b"] }),
+            json!({ "event": "stage-started", "stage": "nodes" }),
+            json!({ "event": "step-started", "title": "t" }),
+            json!({ "event": "doing", "message": "m" }),
+            json!({ "event": "waiting", "what": "w", "reason": "r" }),
+            json!({ "event": "temporary-change", "change": "cordon" }),
+            json!({ "event": "temporary-change-undone", "change": "cordon" }),
+            json!({ "event": "note", "message": "m" }),
+            json!({ "event": "step-finished", "already_done": false }),
+            json!({ "event": "step-failed", "failure": failure }),
+            json!({ "event": "run-ended", "outcome": "stopped", "failure": failure }),
+        ] {
+            let envelope = json!({ "schema": 1, "at": "2026-01-02T03:04:05Z", "run": "r", "step": "a", "subject": null });
+            stored.as_object_mut().unwrap().extend(envelope.as_object().unwrap().clone());
+            let event: Event = serde_json::from_value(stored.clone()).unwrap();
+            assert_eq!(serde_json::to_value(event).unwrap(), stored);
+        }
+    }
+}

@@ -140,8 +140,8 @@ impl<'a> Reading<'a> {
     fn staging_comes_first(&mut self) {
         let pulls = self.steps(|action| matches!(action, Action::PullImages { .. }));
         let backups = self.steps(|action| matches!(action, Action::BackUpEtcd { .. }));
-        // One pull from each stage stands for all of that stage, unless they share it with a later
-        // step. That keeps this linear on large clusters.
+        // Every pull is compared with the rest of its own stage. Across stages only the last one
+        // need be, which keeps this linear on large clusters.
         for stage in &self.plan.stages {
             let (own, others): (Steps, Steps) = stage
                 .steps
@@ -319,6 +319,10 @@ impl<'a> Reading<'a> {
             let upgraded = self.steps_on(host).iter().any(|step| matches!(step.action, Action::UpgradeKubelet { version, .. } if Some(version) == target));
             self.require(upgraded || host.kubelet.running == target, || {
                 format!("goal: the kubelet on {} stays behind", host.name)
+            });
+            let etcd = goal.release.etcd.as_ref().filter(|_| is_plane).map(|tag| tag.version);
+            self.require(etcd <= self.surely(host, Component::Etcd, None), || {
+                format!("goal: etcd on {} stays behind", host.name)
             });
             for &component in Component::ALL[1..].iter().filter(|_| is_plane) {
                 self.require(self.surely(host, component, None) == target, || {

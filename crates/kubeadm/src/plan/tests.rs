@@ -144,15 +144,15 @@ proptest! {
             prop_assert!(rejected, "{limit}");
         }
         let whole = plan(&cluster, &goal);
-        for step in whole.steps().filter(|step| !["pin-etcd", "upgrade-addon"].iter().any(|kind| step.id.to_string().starts_with(kind))) {
-            let is_last_etcd_swap = whole.stages.last().is_some_and(|stage| stage.name == "etcd" && stage.steps[1..].iter().any(|s| s.id == step.id));
+        let is_optional = |action: &Action| matches!(action, Action::PinEtcd { .. } | Action::UpgradeAddon { .. });
+        for step in whole.steps().filter(|step| !is_optional(&step.action)) {
             let leave_out = |plan: &mut Plan<Action>| {
                 for stage in &mut plan.stages {
                     stage.steps.retain(|other| other.id != step.id);
                     stage.steps.iter_mut().for_each(|other| other.after.retain(|id| *id != step.id));
                 }
             };
-            prop_assert!(is_last_etcd_swap || is_rejected(&cluster, &goal, leave_out), "{}", step.id);
+            prop_assert!(is_rejected(&cluster, &goal, leave_out), "{}", step.id);
         }
     }
 }
