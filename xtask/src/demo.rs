@@ -34,6 +34,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let spec = Spec::new(&arguments.shape)?;
     let funicular = cargo::build_funicular()?;
     crate::unwind_on_signals()?;
+    println!("Starting a {} cluster. The first time, this takes a few minutes.", arguments.shape);
     let lab = Lab::start("demo", &spec)?;
     let state = tempfile::tempdir()?;
     show_versions("Before", &lab)?;
@@ -43,8 +44,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     upgrade.arg("--ssh-config").arg(lab.ssh_config());
     upgrade.arg("--binaries").arg(lab.mirror());
     upgrade.arg("--state-dir").arg(state.path());
-    upgrade.args(["--to", TARGET, "--etcd-version", &newest_etcd()?, "--yes"]);
+    let etcd = newest_etcd()?;
+    upgrade.args(["--to", TARGET, "--etcd-version", &etcd, "--yes"]);
 
+    println!("$ funicular upgrade -i inventory.ini --to {TARGET} --etcd-version {etcd} --yes\n");
     let probe = lab.probe()?;
     let began = Instant::now();
     let status = upgrade.status().context("cannot run funicular")?;
@@ -56,6 +59,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     println!("Time      {seconds} s");
     println!("API       {}", report.api);
     println!("Workload  {}", report.workload);
+    drop(lab);
+    println!("\nThe cluster has been removed.");
     ensure!(status.success(), "funicular did not finish the upgrade ({status})");
     Ok(())
 }

@@ -69,7 +69,7 @@ impl Config {
         let config: Option<Self> =
             serde_saphyr::from_str_with_options(text, options).map_err(|error| {
                 Failure::new(error.to_string())
-                    .remedy("Correct the file; docs/commands.md lists its keys.")
+                    .remedy("Correct the file. Its keys are inventory, sshConfig, binaries, stateDir, accept, groups and timeouts.")
             })?;
         let mut config = config.unwrap_or_default();
         let resolve = |path: &Path| match (path.strip_prefix("~"), std::env::home_dir()) {

@@ -70,7 +70,7 @@ impl Mirror {
         let named = self.read_small(&path).await?.and_then(|text| text.parse::<Version>().ok());
         named.filter(|version| version.minor == minor).ok_or_else(|| {
             Failure::new(format!(
-                "unknown version {minor}: {} names no release of it",
+                "unknown version {minor}: {} is missing, or names no release of it",
                 self.show(&path)
             ))
             .remedy(format!("Check the version, or name the patch, as in --to {minor}.0."))

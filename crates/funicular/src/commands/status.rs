@@ -143,9 +143,12 @@ fn print(format: Format, watch: bool, (status, run): &(Status, Option<RunStatus>
         for (subject, activity) in waiting {
             page = page.line(&format!("  {subject}: "), activity);
         }
-        page = failure.iter().fold(page, Page::failure);
+        page = failure.iter().fold(page, |page, failure| page.cause("  why: ", failure));
         if *state != "running" {
-            page = page.line("", "Repeat its `funicular upgrade` command to resume it.");
+            page = page.line(
+                "",
+                "Repeat its `funicular upgrade` command, with the same flags, to resume it.",
+            );
         }
     }
     if watch {

@@ -1,5 +1,6 @@
 //! `upgrade`.
 
+use std::cell::Cell;
 use std::io::IsTerminal;
 use std::rc::Rc;
 use std::time::Instant;
@@ -19,6 +20,7 @@ struct Person<'a> {
     target: Version,
     /// `--yes` was given.
     has_agreed: bool,
+    has_declined: Cell<bool>,
 }
 
 pub async fn upgrade(setup: &Setup, asked: &Asked, yes: bool) -> Result<Exit> {
@@ -27,7 +29,12 @@ pub async fn upgrade(setup: &Setup, asked: &Asked, yes: bool) -> Result<Exit> {
     let journal = Rc::new(setup.journal()?);
     let progress = Progress::for_upgrade(setup.format());
     let cx = setup.context(&progress);
-    let person = Person { progress: &progress, target: goal.version(), has_agreed: yes };
+    let person = Person {
+        progress: &progress,
+        target: goal.version(),
+        has_agreed: yes,
+        has_declined: Cell::new(false),
+    };
 
     let began = Instant::now();
     let ending = tokio::select! {
@@ -47,12 +54,16 @@ pub async fn upgrade(setup: &Setup, asked: &Asked, yes: bool) -> Result<Exit> {
     };
     let (target, took) = (goal.version(), text::duration(began.elapsed()));
     let closing = match (ending.outcome, ending.changed_cluster) {
-        (Outcome::Done, true) => format!("{part} at {target}. The upgrade took {took}."),
+        (Outcome::Done, true) => format!("{part} at {target}. This took {took}."),
         (Outcome::Done, false) => format!("{part} already at {target}. Nothing was changed."),
         (_, true) => "The upgrade stopped part-way. Run the same command to resume it.".into(),
         (_, false) => "Nothing in the cluster was changed.".into(),
     };
     match &ending.failure {
+        // What the operator asked for is no error.
+        Some(failure) if person.has_declined.get() || cx.stop.check().is_err() => {
+            Page::stderr().cause("ended: ", failure).line("", &closing).print()
+        }
         Some(failure) => Page::stderr().failure(failure).line("", &closing).print(),
         None if setup.format() == Format::Json => {}
         None => Page::stdout().success(&closing).print(),
@@ -92,6 +103,8 @@ impl Operator for Person<'_> {
         std::thread::spawn(move || answer.send(std::io::stdin().lines().next()));
         let line =
             answered.await.ok().flatten().and_then(std::result::Result::ok).unwrap_or_default();
-        Ok(["y", "yes"].contains(&line.trim().to_lowercase().as_str()))
+        let agrees = ["y", "yes"].contains(&line.trim().to_lowercase().as_str());
+        self.has_declined.set(!agrees);
+        Ok(agrees)
     }
 }

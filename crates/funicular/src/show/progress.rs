@@ -63,7 +63,7 @@ impl Progress {
             Happening::Found { finding } => self.above(|| Page::stdout().finding(finding).print()),
             Happening::RunStarted { steps, .. } | Happening::PlanGrew { steps } => {
                 if matches!(event.what, Happening::RunStarted { resumed: true, .. }) {
-                    self.say("Resuming the interrupted run.");
+                    self.say("Resuming the unfinished run.");
                 }
                 self.state.borrow_mut().total += steps.len() as u64;
             }

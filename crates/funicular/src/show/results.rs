@@ -62,7 +62,11 @@ impl Page {
     }
 
     pub fn rule(self, rule: &Rule) -> Self {
-        let waiver = if rule.waivable { " (can be accepted)" } else { "" };
+        let waiver = if rule.waivable {
+            format!(" (waive it with --accept {})", rule.id)
+        } else {
+            String::new()
+        };
         let head = format!("{} [{}]{waiver}", self.severity(rule.severity, false), rule.id);
         self.verbatim(&head).line("  ", rule.explanation).gap()
     }
@@ -88,7 +92,7 @@ impl Page {
             (Verdict::Ready, None) => (
                 "Ready",
                 self.style().green(),
-                format!("{from} is healthy. Add --to VERSION to check an upgrade."),
+                "the cluster is healthy. Add --to VERSION to check an upgrade.".into(),
             ),
             (Verdict::Blocked, _) => (
                 "Blocked",
@@ -169,8 +173,11 @@ impl Page {
         let version = status
             .version
             .map_or_else(|| "of unknown version".to_owned(), |version| version.to_string());
-        let heading =
-            status.target.map(|target| format!(", on its way to {target}")).unwrap_or_default();
+        let heading = match status.target {
+            None => String::new(),
+            target if target == status.version => ", with an upgrade unfinished".into(),
+            Some(target) => format!(", on its way to {target}"),
+        };
         let pools = status
             .pools
             .iter()
@@ -201,14 +208,19 @@ impl Page {
             };
             [host.name.clone()].into_iter().chain(versions).chain([state]).collect()
         };
-        self.verbatim(&format!("{title}. Updated: {}.", text::list(pools)))
+        self.verbatim(&format!("{title}. Hosts fully updated: {}.", text::list(pools)))
             .gap()
             .table(&heads, status.hosts.iter().map(row))
     }
 
-    pub fn failure(mut self, failure: &Failure) -> Self {
+    pub fn failure(self, failure: &Failure) -> Self {
         let label = self.style().red().bold().apply_to("error: ").to_string();
-        self = self.line(&label, &failure.message);
+        self.cause(&label, failure)
+    }
+
+    /// Why something ended, under a label of the caller's choosing.
+    pub fn cause(mut self, label: &str, failure: &Failure) -> Self {
+        self = self.line(label, &failure.message);
         for line in &failure.detail {
             let bar = self.style().dim().apply_to("  |");
             self = self.verbatim(&format!("{bar} {line}"));

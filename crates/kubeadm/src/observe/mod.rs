@@ -64,9 +64,15 @@ pub async fn cluster(platform: &Kubeadm, policy: Unreachable) -> Result<Snapshot
     let links = Rc::new(Links::new(planes));
     platform.links.replace(links.clone());
     let api = links.servers.any().await.map_err(|failure| {
-        failure.remedy(
-            "Check the API servers, and that sshd on their hosts has AllowTcpForwarding on.",
-        )
+        failure.remedy(match hosts.iter().find(|host| host.step_is_running) {
+            Some(host) => {
+                format!("An upgrade is restarting {} just now. Look again in a minute.", host.name)
+            }
+            None => {
+                "Check the API servers, and that sshd on their hosts has AllowTcpForwarding on."
+                    .into()
+            }
+        })
     })?;
     let etcd = links.survey_etcd().await;
     let ask = async |host: &mut Host| {
