@@ -29,9 +29,7 @@ spec:
             periodSeconds: 1
           lifecycle:
             # Serve on until every node has stopped sending requests here.
-            preStop:
-              sleep:
-                seconds: 2
+            preStop: {pre_stop}
 ---
 apiVersion: v1
 kind: Service

@@ -7,10 +7,11 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use crate::balancer::{Balancer, keepalived};
 use crate::network::{HUB, REGISTRY};
 use crate::process::Run;
 use crate::software::{debian, etcd, images, kubernetes};
-use crate::spec::Node;
+use crate::spec::{Node, Spec};
 use crate::{cache, files};
 
 /// Units that would touch the machine's kernel, or only waste its time.
@@ -44,7 +45,8 @@ const COMMON_FILES: [(&str, &str); 7] = [
 ];
 
 /// The read-only layers beneath a host's disk, as overlayfs wants them written.
-pub fn layers(version: &str) -> Result<String> {
+pub fn layers(spec: &Spec) -> Result<String> {
+    let version = &spec.kubernetes;
     let programs = cache::entry(&format!("host-programs-{version}"), |dir| {
         let bin = dir.join("usr/bin");
         for program in kubernetes::HOST_PROGRAMS {
@@ -52,7 +54,11 @@ pub fn layers(version: &str) -> Result<String> {
         }
         files::hard_link(&etcd::etcdctl_binary()?, &bin.join("etcdctl"))
     })?;
-    Ok(format!("{}:{}", programs.display(), debian::root_filesystem()?.display()))
+    let mut layers = vec![programs, debian::root_filesystem()?];
+    if spec.balancer == Balancer::MovingAddress {
+        layers.insert(0, keepalived::layer()?);
+    }
+    Ok(layers.iter().map(|layer| layer.to_string_lossy()).collect::<Vec<_>>().join(":"))
 }
 
 /// Makes the disk of a host that has never booted.

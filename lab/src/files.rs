@@ -55,17 +55,21 @@ pub fn remove_tree(path: &Path) -> Result<()> {
 
 /// Merges a copy of `from` into `to`, keeping owners, device nodes and overlay attributes.
 pub fn copy_tree(from: &Path, to: &Path) -> Result<()> {
-    cp("--sparse=always", from, to)
+    cp(&["--sparse=always"], from, to)
 }
 
 /// Like [`copy_tree`] with hard links, for files that nobody writes in place.
 pub fn link_tree(from: &Path, to: &Path) -> Result<()> {
-    cp("--link", from, to)
+    cp(&["--link", "--force"], from, to)
 }
 
-fn cp(mode: &str, from: &Path, to: &Path) -> Result<()> {
+fn cp(mode: &[&str], from: &Path, to: &Path) -> Result<()> {
     create_parent(to)?;
-    Command::new("cp").args(["--archive", "--no-target-directory", mode]).args([from, to]).run()?;
+    Command::new("cp")
+        .args(["--archive", "--no-target-directory"])
+        .args(mode)
+        .args([from, to])
+        .run()?;
     Ok(())
 }
 

@@ -10,11 +10,11 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::balancer::{Balancer, haproxy, keepalived};
 use crate::host::Host;
 use crate::http::{self, ApiClient};
 use crate::kubeadm::WORKLOAD_PORT;
 use crate::lab::Lab;
-use crate::network::BALANCER_STATUS;
 use crate::process::in_parallel;
 use crate::wait::wait_for;
 
@@ -152,13 +152,10 @@ fn check_endpoints(api: &ApiClient, pods: &[Value]) -> Result<()> {
 }
 
 fn check_balancer(lab: &Lab) -> Result<()> {
-    let status = http::get(&lab.network, BALANCER_STATUS, "/;csv")?;
-    for node in lab.nodes.iter().filter(|node| node.is_control_plane) {
-        let row = format!("api,{},", node.name);
-        let is_up = status.lines().any(|line| line.starts_with(&row) && line.contains(",UP,"));
-        ensure!(is_up, "haproxy does not use {} yet", node.name);
+    match lab.spec.balancer {
+        Balancer::Retrying | Balancer::HealthChecksOnly => haproxy::check(lab),
+        Balancer::MovingAddress => keepalived::check(lab),
     }
-    Ok(())
 }
 
 fn check_traffic(lab: &Lab) -> Result<()> {

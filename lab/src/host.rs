@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::lab::Lab;
+use crate::network::Network;
 use crate::process::Run;
 use crate::spec::Node;
 use crate::wait::wait_for;
@@ -80,7 +81,7 @@ impl<'a> Host<'a> {
         ensure!(sandbox.member(&self.supervisor()).is_none(), "{} is already on", self.name());
         // A host that shut itself down has left its cgroups behind.
         self.power_off()?;
-        files::write(&self.dir().join("layers"), disk::layers(&spec.kubernetes)?)?;
+        files::write(&self.dir().join("layers"), disk::layers(spec)?)?;
         files::write(&self.dir().join("network"), network::host_commands(self.node, nodes))?;
         let mut supervisor = self.lab.command(helper::executable()?);
         supervisor.arg("supervise").arg(sandbox.dir()).arg(self.name());
@@ -88,6 +89,13 @@ impl<'a> Host<'a> {
         wait_for(&format!("{} to boot", self.name()), 60, || self.run("true"))
             .with_context(|| sandbox.log(&self.supervisor()))?;
         Ok(())
+    }
+
+    /// The host's network namespace, until it next boots.
+    pub(crate) fn network(self) -> Result<Network> {
+        // The supervisor's child made the namespaces, and waits in them for systemd to end.
+        Network::of_program(&self.lab.sandbox, &self.supervisor(), "unshare")
+            .with_context(|| format!("{} is off", self.name()))
     }
 
     pub(crate) fn disk(self) -> PathBuf {

@@ -5,14 +5,14 @@ use std::net::SocketAddrV4;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::Value;
 
-use crate::network::{API, HUB, Network};
+use crate::network::Network;
 
 pub const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -20,14 +20,15 @@ pub fn get(network: &Network, address: SocketAddrV4, path: &str) -> Result<Strin
     exchange(network.connect(address)?, "GET", address, path, "")
 }
 
-/// The Kubernetes API, through the load balancer. Far cheaper to poll than kubectl.
+/// The Kubernetes API, at one address. Far cheaper to poll than kubectl.
 pub struct ApiClient {
     network: Network,
+    address: SocketAddrV4,
     tls: Arc<ClientConfig>,
 }
 
 impl ApiClient {
-    pub fn new(network: &Network, kubeconfig: &str) -> Result<Self> {
+    pub fn new(network: &Network, address: SocketAddrV4, kubeconfig: &str) -> Result<Self> {
         let field = |key: &str| -> Result<Vec<u8>> {
             let value = kubeconfig.lines().find_map(|line| line.trim().strip_prefix(key));
             let value = value.with_context(|| format!("the kubeconfig lacks `{key}`"))?;
@@ -44,7 +45,12 @@ impl ApiClient {
                 vec![CertificateDer::from_pem_slice(&field("client-certificate-data:")?)?],
                 PrivateKeyDer::from_pem_slice(&field("client-key-data:")?)?,
             )?;
-        Ok(Self { network: network.clone(), tls: Arc::new(tls) })
+        Ok(Self { network: network.clone(), address, tls: Arc::new(tls) })
+    }
+
+    /// The same credentials, used from another place and at another address.
+    pub fn at(&self, network: Network, address: SocketAddrV4) -> Self {
+        Self { network, address, tls: Arc::clone(&self.tls) }
     }
 
     pub fn get(&self, path: &str) -> Result<Value> {
@@ -55,10 +61,12 @@ impl ApiClient {
         Ok(serde_json::from_value(self.get(path)?["items"].take())?)
     }
 
-    /// The only kind of `content` is a JSON merge patch.
+    /// `content` is JSON, and for `PATCH` a merge patch.
     pub fn request(&self, method: &str, path: &str, content: &str) -> Result<String> {
-        let session = ClientConnection::new(Arc::clone(&self.tls), ServerName::from(HUB))?;
-        exchange(StreamOwned::new(session, self.network.connect(API)?), method, API, path, content)
+        let name = ServerName::from(*self.address.ip());
+        let session = ClientConnection::new(Arc::clone(&self.tls), name)?;
+        let stream = StreamOwned::new(session, self.network.connect(self.address)?);
+        exchange(stream, method, self.address, path, content)
     }
 }
 
@@ -69,10 +77,11 @@ fn exchange(
     path: &str,
     content: &str,
 ) -> Result<String> {
+    let kind = if method == "PATCH" { "merge-patch+json" } else { "json" };
     // In HTTP/1.0 the body is never chunked, and ends with the connection.
     let request = format!(
         "{method} {path} HTTP/1.0\r\nHost: {address}\r\nContent-Length: {}\r\n\
-         Content-Type: application/merge-patch+json\r\n\r\n{content}",
+         Content-Type: application/{kind}\r\n\r\n{content}",
         content.len(),
     );
     let mut response = String::new();
@@ -82,6 +91,10 @@ fn exchange(
         .with_context(|| format!("{address} did not answer {method} {path}"))?;
     let (head, body) = response.split_once("\r\n\r\n").unwrap_or_default();
     let status = head.split(' ').nth(1).unwrap_or("nothing");
-    ensure!(status == "200", "{address} answered {status} to {method} {path}");
+    if !matches!(status, "200" | "201") {
+        let refusal: Value = serde_json::from_str(body).unwrap_or_default();
+        let reason = refusal["message"].as_str().map(|m| format!(": {m}")).unwrap_or_default();
+        bail!("{address} answered {status} to {method} {path}{reason}");
+    }
     Ok(body.to_owned())
 }

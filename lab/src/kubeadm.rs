@@ -2,9 +2,10 @@
 
 use anyhow::{Result, ensure};
 
+use crate::balancer::{Balancer, keepalived};
 use crate::host::Host;
 use crate::lab::Lab;
-use crate::network::{API, REGISTRY};
+use crate::network::REGISTRY;
 use crate::process::{announce, in_parallel};
 use crate::spec::Spec;
 use crate::wait::wait_for;
@@ -31,6 +32,9 @@ pub fn build(lab: &Lab) -> Result<()> {
     let disks: Vec<_> = lab.nodes.iter().zip(disks.iter().map(AsRef::as_ref)).collect();
     for (node, disk) in &disks {
         disk::create(disk, node, &lab.nodes)?;
+        if node.is_control_plane && lab.spec.balancer == Balancer::MovingAddress {
+            keepalived::install(disk, node)?;
+        }
     }
     access::create_keys(lab.sandbox.dir(), &disks)?;
     in_parallel(lab.hosts(), |host| {
@@ -73,13 +77,12 @@ fn config(spec: &Spec, certificate_key: &str) -> String {
     let chosen = spec.kubelet_settings.iter().map(String::as_str);
     let defaults =
         KUBELET_DEFAULTS.into_iter().filter(|d| chosen.clone().all(|c| key(c) != key(d)));
-    let minor = spec.kubernetes.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
     format!(
         include_str!("../assets/kubeadm.yaml"),
-        api_version = if minor < Some(31) { "v1beta3" } else { "v1beta4" },
+        api_version = if spec.minor() < 31 { "v1beta3" } else { "v1beta4" },
         certificate_key = certificate_key,
         kubernetes = spec.kubernetes,
-        endpoint = API,
+        endpoint = spec.balancer.endpoint(),
         registry = REGISTRY,
         etcd = spec.etcd,
         kubelet_settings = defaults.chain(chosen.clone()).collect::<Vec<_>>().join("\n"),
@@ -111,10 +114,16 @@ fn deploy_workload(lab: &Lab) -> Result<()> {
         ensure!(!taints.contains("node.kubernetes.io/"), "nodes have the taints {taints}");
         Ok(())
     })?;
+    // The `sleep` action is off by default before 1.30.
+    let pre_stop = match lab.spec.minor() {
+        ..30 => r#"{exec: {command: [busybox, sleep, "2"]}}"#,
+        _ => "{sleep: {seconds: 2}}",
+    };
     let workload = format!(
         include_str!("../assets/workload.yaml"),
         replicas = WORKLOAD_REPLICAS,
         registry = REGISTRY,
+        pre_stop = pre_stop,
         node_port = WORKLOAD_PORT,
     );
     lab.kubectl_with_input(&["apply", "--filename=-"], &workload)?;

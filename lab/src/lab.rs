@@ -9,6 +9,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
+use crate::balancer::{Balancer, haproxy, keepalived};
 use crate::cgroup::CgroupVersion;
 use crate::host::Host;
 use crate::http::ApiClient;
@@ -42,13 +43,16 @@ impl Lab {
         machine::prepare()?;
         spec.validate()?;
         let sandbox = Sandbox::create(name)?;
-        kubernetes::create_mirror(&sandbox.path("mirror"))?;
+        kubernetes::create_mirror(&sandbox.path("mirror"), &spec.versions())?;
         let nodes = spec.shape.nodes();
-        let network = Network::create(&sandbox, &nodes)?;
+        let network = Network::create(&sandbox, &spec.versions())?;
         let lab = Self { sandbox, network, spec: spec.clone(), nodes };
         files::write(&lab.ssh_config(), access::ssh_config(lab.sandbox.dir(), spec.shape))?;
         files::write(&lab.inventory(), access::inventory(spec.shape))?;
         files::write(&lab.sandbox.path(SPEC), serde_json::to_string(spec)?)?;
+        if spec.balancer != Balancer::MovingAddress {
+            haproxy::start(&lab)?;
+        }
 
         state::restore(&lab)?;
         health::revive(&lab)?;
@@ -182,9 +186,34 @@ impl Lab {
         files::rename(&hidden, &shown).with_context(|| format!("{name}:{tag} is not hidden"))
     }
 
-    /// Starts asking the API and the workload ten times a second.
+    /// The folder of the logs of haproxy, the registry and each host's boot.
+    pub fn logs(&self) -> PathBuf {
+        self.sandbox.path("logs")
+    }
+
+    /// A shell line for the machine, which stops haproxy from sending new connections to the
+    /// control plane that `FUNICULAR_HOST` names. Fails if the lab has no haproxy.
+    pub fn disable_server_hook(&self) -> Result<String> {
+        haproxy::hook(self, "disable")
+    }
+
+    /// The line that undoes [`Lab::disable_server_hook`].
+    pub fn enable_server_hook(&self) -> Result<String> {
+        haproxy::hook(self, "enable")
+    }
+
+    /// The control planes that get new connections to the endpoint: haproxy's healthy servers,
+    /// or the holder of the moving address.
+    pub fn servers_in_service(&self) -> Result<Vec<String>> {
+        match self.spec.balancer {
+            Balancer::Retrying | Balancer::HealthChecksOnly => haproxy::in_service(self),
+            Balancer::MovingAddress => keepalived::in_service(self),
+        }
+    }
+
+    /// Starts measuring what the cluster's users would notice. The API must be up.
     pub fn probe(&self) -> Result<Probe> {
-        Ok(Probe::start(self.api()?, self.network.clone(), self.host("cp1").address()))
+        Probe::start(self)
     }
 
     /// Every Kubernetes and etcd process, with the version that its own executable reports.
@@ -211,7 +240,11 @@ impl Lab {
     }
 
     pub(crate) fn api(&self) -> Result<ApiClient> {
-        ApiClient::new(&self.network, &files::read(&self.kubeconfig())?)
+        ApiClient::new(
+            &self.network,
+            self.spec.balancer.endpoint(),
+            &files::read(&self.kubeconfig())?,
+        )
     }
 
     fn tag_locations(&self, name: &str, tag: &str) -> (PathBuf, PathBuf) {

@@ -16,6 +16,7 @@
 
 mod access;
 mod api_server;
+mod balancer;
 mod cache;
 mod cgroup;
 mod disk;
@@ -38,14 +39,16 @@ mod state;
 mod wait;
 
 pub use api_server::ApiServer;
+pub use balancer::Balancer;
 pub use cache::cache_dir;
 pub use cgroup::CgroupVersion;
 pub use host::Host;
+pub use jiff::Timestamp;
 pub use lab::Lab;
 pub use machine::{api_tier_obstacle, lab_obstacle};
-pub use probe::{Probe, ProbeReport, Tally};
+pub use probe::{Loss, Probe, ProbeReport, Tally};
 pub use running::Process;
-pub use software::KUBERNETES_VERSIONS;
 pub use software::etcd::{etcd_binary, etcd_tags, etcdctl_binary, newest_etcd};
+pub use software::{KUBERNETES_VERSIONS, OLDER_KUBERNETES_VERSIONS};
 pub use spec::{Shape, Spec};
 pub use wait::{interrupt_flag, wait_for};

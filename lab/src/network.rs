@@ -1,14 +1,14 @@
-//! The hub: a network namespace with a bridge and no uplink, a registry and a load balancer.
+//! The hub: a network namespace with a bridge and no uplink, and a registry.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 
 use crate::process::Run;
 use crate::sandbox::Sandbox;
@@ -19,9 +19,7 @@ use crate::{files, helper, http};
 
 /// Every lab has a namespace of its own, so all can use the same addresses.
 pub const HUB: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
-pub const API: SocketAddrV4 = SocketAddrV4::new(HUB, 6443);
 pub const REGISTRY: SocketAddrV4 = SocketAddrV4::new(HUB, 5000);
-pub const BALANCER_STATUS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8404);
 const UNTHROTTLED_REGISTRY: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 5001);
 
 /// kubeadm's default.
@@ -33,18 +31,17 @@ pub const REGISTRY_RATE: &str = "registry-rate";
 
 const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
 
+/// A network namespace: the hub's, unless it was asked for by another name.
 #[derive(Clone)]
 pub struct Network {
     namespace: PathBuf,
 }
 
 impl Network {
-    pub fn create(sandbox: &Sandbox, nodes: &[Node]) -> Result<Self> {
-        sandbox.spawn("hub", Command::new("unshare").args(["--net", "sleep", "infinity"]))?;
-        let network = wait_for("the lab's network", 10, || Self::of(sandbox))
-            .with_context(|| sandbox.log("hub"))?;
+    pub fn create(sandbox: &Sandbox, versions: &[&str]) -> Result<Self> {
+        let network = Self::empty(sandbox, "hub")?;
         // Without a fixed address, a bridge changes its own as hosts come and go.
-        network.command("ip").args(["-batch", "-"]).run_with_input(&format!(
+        network.configure(&format!(
             "link set lo up\n\
              link add br0 address 02:77:00:00:00:01 type bridge\n\
              address add {HUB}/24 dev br0\n\
@@ -54,17 +51,42 @@ impl Network {
             fs::write("/proc/sys/net/ipv4/ip_forward", "0")?;
             Ok(fs::write("/proc/sys/net/bridge/bridge-nf-call-iptables", "0")?)
         })?;
-        network.start_registry(sandbox)?;
-        network.start_balancer(sandbox, nodes)?;
+        network.start_registry(sandbox, versions)?;
         Ok(network)
     }
 
     pub fn of(sandbox: &Sandbox) -> Result<Self> {
-        let pid = sandbox.member("hub").context("the lab's network is gone")?;
+        Self::held_by(sandbox, "hub")
+    }
+
+    /// A new namespace with nothing in it, which lasts as long as the cgroup `group`.
+    pub fn empty(sandbox: &Sandbox, group: &str) -> Result<Self> {
+        sandbox.spawn(group, Command::new("unshare").args(["--net", "sleep", "infinity"]))?;
+        wait_for("the lab's network", 10, || Self::held_by(sandbox, group))
+            .with_context(|| sandbox.log(group))
+    }
+
+    /// The namespace that [`Network::empty`] made.
+    pub fn held_by(sandbox: &Sandbox, group: &str) -> Result<Self> {
         // The process is in its cgroup a moment before it is in its namespace.
-        let program = fs::read_to_string(format!("/proc/{pid}/comm"))?;
-        ensure!(program.trim() == "sleep", "the lab's network is not made yet");
-        Ok(Self { namespace: format!("/proc/{pid}/ns/net").into() })
+        Self::of_program(sandbox, group, "sleep").context("the lab's network is not there")
+    }
+
+    /// The namespace of the process in `group` that runs `program`.
+    pub fn of_program(sandbox: &Sandbox, group: &str, program: &str) -> Option<Self> {
+        let pid = sandbox.members(group).into_iter().find(|pid| {
+            fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name.trim() == program)
+        })?;
+        Some(Self { namespace: format!("/proc/{pid}/ns/net").into() })
+    }
+
+    pub fn namespace(&self) -> &Path {
+        &self.namespace
+    }
+
+    /// Runs `ip` commands, one on each line.
+    pub fn configure(&self, commands: &str) -> Result<()> {
+        self.command("ip").args(["-batch", "-"]).run_with_input(commands).map(drop)
     }
 
     /// nsenter does not fork, so the child's pid is the program's.
@@ -94,10 +116,12 @@ impl Network {
             .map_err(|_| anyhow!("a thread in the lab's network panicked"))?
     }
 
-    fn start_registry(&self, sandbox: &Sandbox) -> Result<()> {
+    fn start_registry(&self, sandbox: &Sandbox, versions: &[&str]) -> Result<()> {
         // A tree of links lets this lab hide an image from itself alone.
         let storage = sandbox.path(REGISTRY_STORAGE);
-        files::link_tree(&images::storage()?, &storage)?;
+        for part in images::storage(versions)? {
+            files::link_tree(&part, &storage)?;
+        }
         let config = serde_json::json!({
             "version": "0.1",
             "log": {"level": "warn"},
@@ -116,25 +140,7 @@ impl Network {
         Ok(())
     }
 
-    fn start_balancer(&self, sandbox: &Sandbox, nodes: &[Node]) -> Result<()> {
-        let control_planes = nodes.iter().filter(|node| node.is_control_plane);
-        let servers: Vec<_> =
-            control_planes.map(|cp| format!("server {} {}:6443", cp.name, cp.address())).collect();
-        let config = format!(
-            include_str!("../assets/haproxy.cfg"),
-            api = API,
-            status = BALANCER_STATUS,
-            servers = servers.join("\n  "),
-        );
-        files::write(&sandbox.path("haproxy.cfg"), config)?;
-        let mut haproxy = self.debian_command("usr/sbin/haproxy")?;
-        sandbox.spawn("haproxy", haproxy.args(["-db", "-f", "haproxy.cfg"]))?;
-        wait_for("haproxy", 30, || self.connect(BALANCER_STATUS))
-            .with_context(|| sandbox.log("haproxy"))?;
-        Ok(())
-    }
-
-    fn debian_command(&self, path: &str) -> Result<Command> {
+    pub fn debian_command(&self, path: &str) -> Result<Command> {
         let [loader, arguments @ ..] = debian::program(path)?;
         let mut command = self.command(loader);
         command.args(arguments);

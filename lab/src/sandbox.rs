@@ -95,7 +95,12 @@ impl Sandbox {
 
     /// A process in `group`, if one is alive.
     pub fn member(&self, group: &str) -> Option<i32> {
-        cgroup::members(&cgroups(&self.dir).first()?.join(group)).first().copied()
+        self.members(group).first().copied()
+    }
+
+    /// The processes directly in `group`.
+    pub fn members(&self, group: &str) -> Vec<i32> {
+        cgroups(&self.dir).first().map(|dir| cgroup::members(&dir.join(group))).unwrap_or_default()
     }
 
     /// Kills everything in and below `group`.

@@ -8,7 +8,10 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::software::{DEFAULT_ETCD, DEFAULT_KUBERNETES, KUBERNETES_VERSIONS, etcd};
+use crate::balancer::Balancer;
+use crate::software::{
+    DEFAULT_ETCD, DEFAULT_KUBERNETES, KUBERNETES_VERSIONS, OLDER_KUBERNETES_VERSIONS, etcd,
+};
 
 /// How many hosts of each role a cluster has, written `3+2`, or `1` for no workers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +38,11 @@ impl Shape {
 
     pub(crate) fn has_workers(self) -> bool {
         self.workers > 0
+    }
+
+    /// How many hosts may run the workload.
+    pub fn workload_hosts(self) -> u8 {
+        if self.has_workers() { self.workers } else { self.control_planes }
     }
 }
 
@@ -76,14 +84,22 @@ impl Node {
     pub fn pod_subnet(&self) -> String {
         format!("10.244.{}.0/24", self.number)
     }
+
+    /// The address that the host would give to a pod last.
+    pub fn last_pod_address(&self) -> Ipv4Addr {
+        Ipv4Addr::new(10, 244, self.number, 254)
+    }
 }
 
-/// A cluster to build. Specs that differ only in disk limits share one saved state.
+/// A cluster to build. Specs that differ only in disk limits, or in the kind of haproxy, share
+/// one saved state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spec {
     pub(crate) shape: Shape,
     pub(crate) kubernetes: String,
     pub(crate) etcd: String,
+    #[serde(default)]
+    pub(crate) balancer: Balancer,
     pub(crate) kubelet_settings: Vec<String>,
     pub(crate) disk_limits: BTreeMap<String, u64>,
 }
@@ -95,12 +111,13 @@ impl Spec {
             shape: shape.parse()?,
             kubernetes: DEFAULT_KUBERNETES.to_owned(),
             etcd: DEFAULT_ETCD.to_owned(),
+            balancer: Balancer::default(),
             kubelet_settings: Vec::new(),
             disk_limits: BTreeMap::new(),
         })
     }
 
-    /// Starts at another of [`KUBERNETES_VERSIONS`].
+    /// Starts at another of [`KUBERNETES_VERSIONS`], or at one of [`OLDER_KUBERNETES_VERSIONS`].
     pub fn kubernetes(self, version: &str) -> Self {
         Self { kubernetes: version.trim_start_matches('v').to_owned(), ..self }
     }
@@ -108,6 +125,11 @@ impl Spec {
     /// Pins another of [`etcd_tags`](crate::etcd_tags) in kubeadm's configuration.
     pub fn etcd(self, tag: &str) -> Self {
         Self { etcd: tag.to_owned(), ..self }
+    }
+
+    /// Chooses what stands at the control-plane endpoint.
+    pub fn balancer(self, balancer: Balancer) -> Self {
+        Self { balancer, ..self }
     }
 
     /// Adds a top-level line to the `KubeletConfiguration`, such as `serverTLSBootstrap: true`.
@@ -122,12 +144,23 @@ impl Spec {
         self
     }
 
+    /// The Kubernetes versions in this lab's mirror and registry, oldest first.
+    pub fn versions(&self) -> Vec<&'static str> {
+        let older = OLDER_KUBERNETES_VERSIONS.iter().skip_while(|v| **v != self.kubernetes);
+        older.chain(KUBERNETES_VERSIONS).copied().collect()
+    }
+
+    /// The 33 of 1.33.4.
+    pub(crate) fn minor(&self) -> u32 {
+        self.kubernetes.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or_default()
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
         ensure!(
-            KUBERNETES_VERSIONS.contains(&self.kubernetes.as_str()),
+            self.versions().contains(&self.kubernetes.as_str()),
             "the lab has no Kubernetes {}: choose one of {}, or add it to KUBERNETES_VERSIONS",
             self.kubernetes,
-            KUBERNETES_VERSIONS.join(", "),
+            [OLDER_KUBERNETES_VERSIONS, KUBERNETES_VERSIONS].concat().join(", "),
         );
         let nodes = self.shape.nodes();
         for host in self.disk_limits.keys() {
@@ -163,6 +196,13 @@ mod tests {
         for text in ["", "0+2", "10", "3+", "3+2+1", "1+201", "three"] {
             assert!(text.parse::<Shape>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn only_a_lab_that_starts_earlier_has_older_versions() {
+        let spec = Spec::new("1").unwrap();
+        assert_eq!(spec.versions(), KUBERNETES_VERSIONS);
+        assert_eq!(spec.kubernetes("1.31.4").versions()[..3], ["1.31.4", "1.32.3", "1.33.4"]);
     }
 
     #[test]

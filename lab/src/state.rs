@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::access::CREDENTIALS;
+use crate::balancer::Balancer;
 use crate::lab::Lab;
 use crate::process::{Run, announce, in_parallel};
 use crate::spec::Spec;
@@ -48,7 +49,9 @@ pub fn restore(lab: &Lab) -> Result<()> {
 
 fn name(spec: &Spec) -> String {
     let settings = files::fingerprint(&spec.kubelet_settings.join("\n"));
-    format!("{}_{}_{}_{settings}", spec.shape, spec.kubernetes, spec.etcd)
+    // haproxy runs outside the hosts, so its two kinds leave the same disks.
+    let balancer = if spec.balancer == Balancer::MovingAddress { "_keepalived" } else { "" };
+    format!("{}_{}_{}_{settings}{balancer}", spec.shape, spec.kubernetes, spec.etcd)
 }
 
 fn save(lab: &Lab, state: &Path) -> Result<()> {

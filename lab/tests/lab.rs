@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Result, ensure};
-use funicular_lab::{KUBERNETES_VERSIONS, Lab, Spec, etcd_tags, newest_etcd};
+use funicular_lab::{Balancer, KUBERNETES_VERSIONS, Lab, Spec, etcd_tags, newest_etcd, wait_for};
 
 const KUBERNETES_SERVICE: &str = "kubernetes.default.svc.cluster.local";
 
@@ -29,6 +29,7 @@ fn a_highly_available_cluster_offers_what_tests_rely_on() -> Result<()> {
     mirror_and_registry_hold_every_version(&lab)?;
     an_image_can_be_hidden(&lab)?;
     the_registry_can_be_throttled(&lab)?;
+    a_hook_takes_a_server_out_and_puts_it_back(&lab)?;
     assert!(Lab::start("lab-basics", lab.spec()).is_err(), "two labs shared a name");
     Ok(())
 }
@@ -37,9 +38,26 @@ fn nothing_is_lost_from_the_first_moment(lab: &Lab) -> Result<()> {
     let probe = lab.probe()?;
     thread::sleep(Duration::from_secs(2));
     let report = probe.stop();
-    assert!(report.api.sent >= 15 && report.workload.sent >= 15, "{report:?}");
-    assert_eq!((report.api.lost, report.workload.lost), (0, 0), "{report:?}");
+    for (_, tally) in report.series() {
+        assert!(tally.sent >= 15 && tally.lost == 0, "{report:?}");
+    }
+    assert!(report.evictions.is_empty() && report.drains.values().all(|n| *n == 0), "{report:?}");
     Ok(())
+}
+
+fn a_hook_takes_a_server_out_and_puts_it_back(lab: &Lab) -> Result<()> {
+    let run = |line: String, host: &str| {
+        output(lab.command("sh").args(["-c", &line]).env("FUNICULAR_HOST", host))
+    };
+    let all = lab.servers_in_service()?;
+    run(lab.disable_server_hook()?, "cp1")?;
+    assert_eq!(lab.servers_in_service()?, all[1..]);
+    assert!(run(lab.disable_server_hook()?, "w1").is_err());
+    run(lab.enable_server_hook()?, "cp1")?;
+    wait_for("haproxy to use cp1", 10, || {
+        ensure!(lab.servers_in_service()? == all, "it does not yet");
+        Ok(())
+    })
 }
 
 fn every_component_runs_at_the_starting_version(lab: &Lab) -> Result<()> {
@@ -240,6 +258,55 @@ mod long {
         // The API server fetches logs from the kubelet, which needs its serving certificate.
         let log = lab.kubectl(&["logs", "--namespace=kube-system", "deployment/coredns"])?;
         assert!(log.contains("CoreDNS"), "{log}");
+        Ok(())
+    }
+
+    fn starts_at(version: &str, balancer: Balancer) -> Result<Lab> {
+        let spec = Spec::new("1+1")?.kubernetes(version).balancer(balancer);
+        let lab = Lab::start("lab-older", &spec)?;
+        let versions: BTreeSet<_> = lab.running()?.into_iter().map(|p| p.version).collect();
+        assert_eq!(Vec::from_iter(versions), [version, "3.5.16"]);
+        for offered in spec.versions() {
+            let minor = offered.rsplit_once('.').context("no minor")?.0;
+            assert!(lab.mirror().join(format!("release/stable-{minor}.txt")).exists(), "{minor}");
+            assert!(has_image(&lab, "kube-proxy", &format!("v{offered}"))?, "{offered}");
+        }
+        nothing_is_lost_from_the_first_moment(&lab)?;
+        Ok(lab)
+    }
+
+    #[test]
+    #[ignore = "lab tier: run `cargo xtask test --all` as root"]
+    fn a_cluster_starts_at_1_29() -> Result<()> {
+        starts_at("1.29.4", Balancer::Retrying).map(drop)
+    }
+
+    #[test]
+    #[ignore = "lab tier: run `cargo xtask test --all` as root"]
+    fn a_cluster_starts_at_1_31_behind_health_checks_alone() -> Result<()> {
+        let lab = starts_at("1.31.4", Balancer::HealthChecksOnly)?;
+        a_hook_takes_a_server_out_and_puts_it_back(&lab)
+    }
+
+    #[test]
+    #[ignore = "lab tier: run `cargo xtask test --all` as root"]
+    fn the_address_leaves_a_host_whose_api_server_stops() -> Result<()> {
+        let lab = Lab::start("lab-address", &Spec::new("3")?.balancer(Balancer::MovingAddress))?;
+        nothing_is_lost_from_the_first_moment(&lab)?;
+        let first = lab.servers_in_service()?;
+        let running = lab.running()?;
+        let server = running.iter().find(|p| p.host == first[0] && p.component == "kube-apiserver");
+        let pid = server.context("the holder has no API server")?.pid;
+
+        let probe = lab.probe()?;
+        lab.host(&first[0]).run(&format!("systemctl stop kubelet; kill -KILL {pid}"))?;
+        wait_for("the address to move", 30, || {
+            let holders = lab.servers_in_service()?;
+            ensure!(holders.len() == 1 && holders != first, "it is held by {holders:?}");
+            lab.kubectl(&["get", "namespace", "default"])
+        })?;
+        let report = probe.stop();
+        assert!(report.api.lost > 0 && report.writes.lost > 0, "{report:?}");
         Ok(())
     }
 

@@ -58,6 +58,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     show_versions("After", &lab)?;
     println!("Time      {seconds} s");
     println!("API       {}", report.api);
+    println!("Writes    {}", report.writes);
+    println!("Service   {}", report.service);
     println!("Workload  {}", report.workload);
     drop(lab);
     println!("\nThe cluster has been removed.");

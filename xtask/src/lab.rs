@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use funicular_lab::{Lab, Spec, newest_etcd};
+use funicular_lab::{Balancer, Lab, Spec, newest_etcd};
 
 use crate::demo::TARGET;
 
@@ -30,6 +30,9 @@ enum Action {
         /// The version to start at
         #[arg(long, value_name = "VERSION")]
         kubernetes: Option<String>,
+        /// retrying, health-checks-only or moving-address
+        #[arg(long, value_name = "KIND", default_value_t)]
+        balancer: Balancer,
     },
     /// Return the cluster to the state that `up` left it in
     Reset,
@@ -61,8 +64,8 @@ enum Action {
 pub fn run(Arguments { name, action }: Arguments) -> Result<()> {
     let lab = || Lab::attach(&name);
     match action {
-        Action::Up { shape, kubernetes } => {
-            let mut spec = Spec::new(&shape)?;
+        Action::Up { shape, kubernetes, balancer } => {
+            let mut spec = Spec::new(&shape)?.balancer(balancer);
             if let Some(version) = kubernetes {
                 spec = spec.kubernetes(&version);
             }

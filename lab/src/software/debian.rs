@@ -10,7 +10,7 @@ use crate::process::{Run, announce};
 use crate::{cache, files};
 
 /// Fixed, whatever the machine runs: later versions of systemd give up cgroup v1.
-const HOST_SUITE: &str = "bookworm";
+pub const HOST_SUITE: &str = "bookworm";
 
 const HOST_PACKAGES: &str = "busybox-static,ca-certificates,conntrack,containerd,\
     containernetworking-plugins,curl,dbus,docker-registry,ethtool,haproxy,iproute2,iptables,kmod,\

@@ -24,14 +24,22 @@ const PAUSE: &str = "[ $# = 0 ] || exit 0; trap 'exit 0' INT TERM; busybox sleep
 const COREDNS: &str = "busybox grep -v 'disable ' $2 >/dev/shm/Corefile; \
                        exec coredns -conf /dev/shm/Corefile";
 
-/// The registry's storage folder, holding every image.
-pub fn storage() -> Result<PathBuf> {
-    let name = format!("images-{}", files::fingerprint(&KUBERNETES_VERSIONS.join(" ")));
+/// The folders that, laid over each other, are the storage of a registry with these versions.
+pub fn storage(versions: &[&str]) -> Result<Vec<PathBuf>> {
+    let older = versions.iter().filter(|version| !KUBERNETES_VERSIONS.contains(version));
+    let mut parts = older.map(|version| part(&[version], &[])).collect::<Result<Vec<_>>>()?;
+    parts.push(part(KUBERNETES_VERSIONS, &etcd::etcd_tags()?)?);
+    Ok(parts)
+}
+
+/// A storage folder with every image that a cluster at one of `versions` needs, but for etcd's,
+/// which are those of `etcd_tags`.
+fn part(versions: &[&str], etcd_tags: &[String]) -> Result<PathBuf> {
+    let name = format!("images-{}", files::fingerprint(&versions.join(" ")));
     cache::entry(&name, |dir| {
         let root = debian::root_filesystem()?;
         let coredns = kubernetes::coredns()?;
-        let etcd_tags = etcd::etcd_tags()?;
-        let asked_for = images_kubeadm_asks_for()?;
+        let asked_for = images_kubeadm_asks_for(versions)?;
         announce("building images");
         let store = Store::new(dir);
 
@@ -51,12 +59,12 @@ pub fn storage() -> Result<PathBuf> {
         // The Go programs look static, but ask for the loader and the C library.
         let libc =
             store.layer(|tree| add_with_libraries(&root, &["/usr/bin/true".into()], tree))?;
-        for tag in &etcd_tags {
+        for tag in etcd_tags {
             let programs = program_layer(&store, &files::children(&etcd::directory(tag)?))?;
             store.image("etcd", tag, &[&libc, &programs], &[])?;
         }
         let iptables = store.layer(|tree| add_iptables(&root, tree))?;
-        for version in KUBERNETES_VERSIONS {
+        for version in versions {
             for name in kubernetes::IMAGE_PROGRAMS {
                 let base = if name == "kube-proxy" { &iptables } else { &libc };
                 let program = program_layer(&store, &[kubernetes::binaries(version)?.join(name)])?;
@@ -68,9 +76,9 @@ pub fn storage() -> Result<PathBuf> {
 }
 
 /// Names and tags, from each version's own kubeadm.
-fn images_kubeadm_asks_for() -> Result<BTreeSet<(String, String)>> {
+fn images_kubeadm_asks_for(versions: &[&str]) -> Result<BTreeSet<(String, String)>> {
     let mut images = BTreeSet::from([("pause".to_owned(), SANDBOX_TAG.to_owned())]);
-    for version in KUBERNETES_VERSIONS {
+    for version in versions {
         let list = Command::new(kubernetes::binaries(version)?.join("kubeadm"))
             .args(["config", "images", "list", "--kubernetes-version", version])
             .run()?;

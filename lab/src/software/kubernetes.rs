@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::{KUBERNETES_VERSIONS, upstream};
+use super::upstream;
 use crate::machine::architecture;
 use crate::process::{Run, announce};
 use crate::{cache, files};
@@ -60,9 +60,9 @@ pub fn coredns() -> Result<PathBuf> {
     Ok(dir.join("coredns"))
 }
 
-/// Lays out every version as the official download site does.
-pub fn create_mirror(mirror: &Path) -> Result<()> {
-    for version in KUBERNETES_VERSIONS {
+/// Lays out `versions`, oldest first, as the official download site does.
+pub fn create_mirror(mirror: &Path, versions: &[&str]) -> Result<()> {
+    for version in versions {
         let release = mirror.join(release_path(version));
         for file in files::children(&binaries(version)?) {
             let offered = release.join(files::name(&file));
