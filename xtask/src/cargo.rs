@@ -22,10 +22,17 @@ pub fn command() -> Command {
     cargo
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Profile {
+    Debug,
+    Release,
+}
+
 /// Builds the `funicular` binary and returns its path.
-pub fn build_funicular() -> Result<PathBuf> {
+pub fn build_funicular(profile: Profile) -> Result<PathBuf> {
     let output = command()
         .args(["build", "--locked", "--package=funicular"])
+        .args((profile == Profile::Release).then_some("--release"))
         .arg("--message-format=json-render-diagnostics")
         .stderr(Stdio::inherit())
         .output()

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use funicular_lab::{Lab, Spec, interrupt_flag, lab_obstacle, newest_etcd};
 
-use crate::cargo;
+use crate::cargo::{self, Profile};
 
 pub const TARGET: &str = "1.34.3";
 
@@ -32,7 +32,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         bail!("the demo builds a real cluster, and cannot run here: {obstacle}");
     }
     let spec = Spec::new(&arguments.shape)?;
-    let funicular = cargo::build_funicular()?;
+    let funicular = cargo::build_funicular(Profile::Debug)?;
     crate::unwind_on_signals()?;
     println!("Starting a {} cluster. The first time, this takes a few minutes.", arguments.shape);
     let lab = Lab::start("demo", &spec)?;

@@ -1,5 +1,6 @@
 //! The project's chores: `cargo xtask --help`.
 
+mod bench;
 mod cargo;
 mod demo;
 mod lab;
@@ -11,7 +12,7 @@ use anyhow::Result;
 use clap::Parser;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-/// Demonstrate and test funicular on real throwaway clusters.
+/// Demonstrate, test and measure funicular on real throwaway clusters.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
@@ -19,6 +20,8 @@ enum Task {
     Demo(demo::Arguments),
     /// Run every tier of tests that this machine can
     Test(test::Arguments),
+    /// Time funicular against the documented kubeadm procedure, and count what each loses
+    Bench(bench::Arguments),
     /// Keep a cluster up, and work with it by hand
     Lab(lab::Arguments),
 }
@@ -27,6 +30,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Demo(arguments) => demo::run(&arguments),
         Task::Test(arguments) => test::run(&arguments),
+        Task::Bench(arguments) => bench::run(&arguments),
         Task::Lab(arguments) => lab::run(arguments),
     };
     if let Err(error) = result {
