@@ -1,0 +1,107 @@
+//! `funicular.yaml`. Every key is optional, and a flag wins over its key.
+//!
+//! The types whose names end in `Keys` mirror the file, and their comments are its schema's
+//! descriptions.
+
+mod file;
+mod gates;
+mod hooks;
+mod mistake;
+mod pools;
+mod probes;
+mod shape;
+mod values;
+mod windows;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use funicular_core::{Failure, Pool, Result, TurnAway};
+use funicular_policy::Policy;
+
+use crate::file::FileKeys;
+use crate::mistake::Mistake;
+use crate::values::Folder;
+
+const DEFAULT_FILE: &str = "funicular.yaml";
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub inventory: Vec<PathBuf>,
+    pub ssh: Option<PathBuf>,
+    pub state_dir: Option<PathBuf>,
+    pub binaries: Option<String>,
+    pub accept: Vec<String>,
+    pub groups: Groups,
+    pub timeouts: Timeouts,
+    /// In the file's order. [`Pool::REST`] is among them only if the file has it.
+    pub pools: Vec<Pool>,
+    pub policy: Policy,
+    pub turn_away: Option<TurnAway>,
+    pub wait_for_workloads: bool,
+    pub steer: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Groups {
+    pub control_plane: Vec<String>,
+    pub etcd: Vec<String>,
+    pub worker: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Timeouts {
+    pub idle: Option<Duration>,
+    pub limit: Option<Duration>,
+    pub balancer: Option<Duration>,
+}
+
+impl Config {
+    /// A file that was asked for must exist; the default one need not.
+    pub fn load(asked: Option<&Path>) -> Result<Self> {
+        let path = asked.unwrap_or(Path::new(DEFAULT_FILE));
+        if asked.is_none() && !path.exists() {
+            return Ok(Self::default());
+        }
+        let text = funicular_inventory::read_text(path).map_err(|error| {
+            Failure::new(error.to_string()).remedy("Check the path given to --config.")
+        })?;
+        Self::parse(&text, path)
+    }
+
+    /// Errors name `path`, and relative paths start from its folder.
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+        // Without strict booleans, a group named `no` would become `false`.
+        let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+        let folder = Folder(path.parent().unwrap_or(Path::new("")));
+        serde_saphyr::from_str_with_options::<Option<FileKeys>>(text, options)
+            .map_err(|error| Mistake::from(&error))
+            .and_then(|keys| keys.unwrap_or_default().into_config(folder))
+            .map_err(|mistake| mistake.in_file(path))
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            inventory: Vec::new(),
+            ssh: None,
+            state_dir: None,
+            binaries: None,
+            accept: Vec::new(),
+            groups: Groups::default(),
+            timeouts: Timeouts::default(),
+            pools: Vec::new(),
+            policy: Policy::default(),
+            turn_away: None,
+            wait_for_workloads: true,
+            steer: true,
+        }
+    }
+}
+
+/// The file's JSON Schema, derived from the types that read it.
+pub fn schema() -> serde_json::Value {
+    let generator = schemars::generate::SchemaSettings::draft2020_12().into_generator();
+    generator.into_root_schema_for::<FileKeys>().to_value()
+}

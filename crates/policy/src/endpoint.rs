@@ -1,0 +1,191 @@
+//! Asking a web server, without showing its credentials to anyone else.
+
+use std::fmt;
+use std::io::{self, Read};
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::{Arc, OnceLock};
+
+use funicular_core::{Failure, Result};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Certificate, Client, Response, Url};
+
+/// Ample for a bundle of certificates, and an end to reading a device by mistake.
+const FILE_BYTES: u64 = 4 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub(crate) address: Address,
+    headers: Vec<Header>,
+    ca_file: Option<PathBuf>,
+    /// Kept between tries, because reading the trust store is slow.
+    client: Arc<OnceLock<Client>>,
+}
+
+/// An HTTP or HTTPS URL, shown without its login or query.
+#[derive(Clone)]
+pub struct Address(pub(crate) Url);
+
+#[derive(Clone, Debug)]
+pub struct Header {
+    name: HeaderName,
+    prefix: &'static str,
+    value: Secret,
+}
+
+/// Read at every try, so that a token can be rotated during a run.
+#[derive(Clone)]
+pub enum Secret {
+    Env(String),
+    File(PathBuf),
+    Value(String),
+}
+
+pub(crate) struct Body {
+    pub bytes: Vec<u8>,
+    pub whole: bool,
+}
+
+impl Endpoint {
+    /// With a `ca_file`, only its authorities are trusted.
+    pub fn new(address: Address, headers: Vec<Header>, ca_file: Option<PathBuf>) -> Self {
+        Self { address, headers, ca_file, client: Arc::default() }
+    }
+
+    /// `url` is the endpoint's own, or one beneath it.
+    pub(crate) async fn get(&self, url: Url) -> Result<Response> {
+        let mut headers = HeaderMap::new();
+        for header in &self.headers {
+            headers.insert(header.name.clone(), header.read()?);
+        }
+        let request = self.client()?.get(url).headers(headers);
+        request.send().await.map_err(|error| self.unreachable(error))
+    }
+
+    pub(crate) async fn body(&self, mut response: Response, most: usize) -> Result<Body> {
+        let mut bytes = Vec::new();
+        while bytes.len() <= most
+            && let Some(chunk) = response.chunk().await.map_err(|error| self.unreachable(error))?
+        {
+            bytes.extend(chunk);
+        }
+        let whole = bytes.len() <= most;
+        bytes.truncate(most);
+        Ok(Body { bytes, whole })
+    }
+
+    pub(crate) fn answered(&self, status: reqwest::StatusCode) -> String {
+        let note = if status.is_redirection() { " (redirects are not followed)" } else { "" };
+        format!("{} answered {}{note}", self.address, status.as_u16())
+    }
+
+    fn unreachable(&self, error: reqwest::Error) -> Failure {
+        Failure::cannot(format!("ask {}", self.address), &error.without_url())
+    }
+
+    fn client(&self) -> Result<&Client> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
+        }
+        // This fails only if a provider is installed already, which serves as well.
+        #[expect(deprecated, reason = "kube uses ring too, and one provider is enough")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        // A redirect could carry a header elsewhere, or end at a login page that answers 200.
+        // A kept connection would say nothing of whether new ones are taken.
+        let mut builder = Client::builder()
+            .user_agent("funicular")
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_max_idle_per_host(0);
+        if let Some(file) = &self.ca_file {
+            builder = builder.tls_certs_only(authorities(file)?);
+        } else if self.address.0.scheme() == "http" {
+            // Plain HTTP must work on a machine that has no trust store.
+            builder = builder.tls_certs_only([]);
+        }
+        if self.address.is_loopback() {
+            builder = builder.no_proxy();
+        }
+        let client =
+            builder.build().map_err(|error| Failure::cannot("set up an HTTP client", &error))?;
+        Ok(self.client.get_or_init(|| client))
+    }
+}
+
+fn authorities(file: &Path) -> Result<Vec<Certificate>> {
+    let found = Certificate::from_pem_bundle(read(file)?.as_bytes()).ok();
+    found
+        .filter(|found| !found.is_empty())
+        .ok_or_else(|| Failure::new(format!("{} holds no PEM certificate", file.display())))
+}
+
+fn read(file: &Path) -> Result<String> {
+    let text = std::fs::File::open(file).and_then(|file| io::read_to_string(file.take(FILE_BYTES)));
+    text.map(|text| text.trim_start_matches('\u{feff}').to_owned())
+        .map_err(|error| Failure::cannot(format!("read {}", file.display()), &error))
+}
+
+impl Address {
+    fn is_loopback(&self) -> bool {
+        let host = self.0.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+    }
+}
+
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self).ok_or("expected a URL that starts with http:// or https://")
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.0.path())
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Header {
+    /// `None` if no header can have this name.
+    pub fn new(name: &str, value: Secret) -> Option<Self> {
+        Some(Self { name: name.parse().ok()?, prefix: "", value })
+    }
+
+    pub fn bearer(token: Secret) -> Self {
+        Self { name: AUTHORIZATION, prefix: "Bearer ", value: token }
+    }
+
+    fn read(&self) -> Result<HeaderValue> {
+        let unfit = |why| Failure::new(format!("header {}: {:?} {why}", self.name, self.value));
+        let text = match &self.value {
+            Secret::Env(name) => std::env::var(name).map_err(|_| unfit("is not set"))?,
+            Secret::File(file) => read(file)?,
+            Secret::Value(text) => text.clone(),
+        };
+        if text.trim().is_empty() {
+            return Err(unfit("is empty"));
+        }
+        let mut value = HeaderValue::try_from(format!("{}{}", self.prefix, text.trim()))
+            .map_err(|_| unfit("is not one line of text"))?;
+        value.set_sensitive(true);
+        Ok(value)
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Env(name) => write!(f, "the variable {name}"),
+            Self::File(file) => write!(f, "the file {}", file.display()),
+            Self::Value(_) => f.write_str("the value"),
+        }
+    }
+}
