@@ -1,6 +1,7 @@
 //! A host's disk: `upper`, the changes to the shared root filesystem, and `var`.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -91,6 +92,13 @@ pub fn create(disk: &Path, node: &Node, nodes: &[Node]) -> Result<()> {
     write("containerd/config.toml", &containerd)?;
     write("cni/net.d/10-lab.conflist", &pod_network(node))?;
     add_kernel_config(disk)
+}
+
+/// Gives a host that has never booted the crictl that an older kubeadm needs.
+pub fn add_crictl(disk: &Path) -> Result<()> {
+    let crictl = disk.join("upper/usr/bin/crictl");
+    files::write(&crictl, include_str!("../assets/crictl.sh"))?;
+    Ok(fs::set_permissions(crictl, Permissions::from_mode(0o755))?)
 }
 
 /// What the host sees as its `/etc`, as far as it differs from Debian's.

@@ -1,6 +1,6 @@
 //! Just enough HTTP to poll and probe: one connection for each request, and no retries.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::SocketAddrV4;
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,8 +37,10 @@ impl ApiClient {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(&field("certificate-authority-data:")?)?)?;
         #[allow(deprecated, reason = "the lab has no use for post-quantum key exchange")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = ClientConfig::builder_with_provider(provider)
+        let mut provider = rustls::crypto::ring::default_provider();
+        // A probe shakes hands thirty times a second, and this curve alone is fast in a debug build.
+        provider.kx_groups = vec![rustls::crypto::ring::kx_group::SECP256R1];
+        let tls = ClientConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_client_auth_cert(
@@ -88,6 +90,8 @@ fn exchange(
     stream
         .write_all(request.as_bytes())
         .and_then(|()| stream.read_to_string(&mut response))
+        // A socket reports its timeout as "Resource temporarily unavailable".
+        .map_err(|e| if e.kind() == ErrorKind::WouldBlock { ErrorKind::TimedOut.into() } else { e })
         .with_context(|| format!("{address} did not answer {method} {path}"))?;
     let (head, body) = response.split_once("\r\n\r\n").unwrap_or_default();
     let status = head.split(' ').nth(1).unwrap_or("nothing");

@@ -32,6 +32,9 @@ pub fn build(lab: &Lab) -> Result<()> {
     let disks: Vec<_> = lab.nodes.iter().zip(disks.iter().map(AsRef::as_ref)).collect();
     for (node, disk) in &disks {
         disk::create(disk, node, &lab.nodes)?;
+        if lab.spec.minor() < 32 {
+            disk::add_crictl(disk)?;
+        }
         if node.is_control_plane && lab.spec.balancer == Balancer::MovingAddress {
             keepalived::install(disk, node)?;
         }

@@ -8,7 +8,7 @@ mod watch;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -32,7 +32,10 @@ const KUBERNETES_SERVICE: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(10, 96,
 /// Unlike /readyz or /version, reading an object needs a working etcd.
 const READ: &str = "/api/v1/namespaces/default";
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
-const WRITTEN: &str = "lab-probe";
+
+/// How many ConfigMaps take turns at being written: more than there can be writes in flight.
+/// Slow writes to one object would conflict, and the probe would cause losses of its own.
+const WRITTEN: u32 = 32;
 
 /// Sends four series of requests, each ten times a second, and follows the cluster's objects.
 ///
@@ -47,7 +50,7 @@ pub struct Probe {
 pub struct ProbeReport {
     /// Reads of an object, at the control-plane endpoint.
     pub api: Tally,
-    /// Changes to a ConfigMap, at the control-plane endpoint.
+    /// Changes to ConfigMaps, at the control-plane endpoint.
     pub writes: Tally,
     /// Reads at the `kubernetes` Service's cluster IP, from a pod's address on the first worker.
     pub service: Tally,
@@ -77,7 +80,7 @@ impl ProbeReport {
 impl Probe {
     pub(crate) fn start(lab: &Lab) -> Result<Self> {
         let api = lab.api()?;
-        wait_for("the probe's ConfigMap", 10, || create_config_map(&api))?;
+        wait_for("the probe's ConfigMaps", 10, || create_config_maps(&api))?;
         let targets = Targets {
             service: api.at(pod::network(lab)?, KUBERNETES_SERVICE),
             hub: lab.network.clone(),
@@ -112,6 +115,7 @@ impl Targets {
     fn probe(self, stopped: &Receiver<()>) -> ProbeReport {
         let began = Timestamp::now();
         let over = AtomicBool::new(false);
+        let turn = AtomicU32::new(0);
         thread::scope(|scope| {
             let renewals = scope.spawn(|| self.leases.follow(&self.api, &over));
             let evictions = scope.spawn(|| self.pods.follow(&self.api, &over));
@@ -119,7 +123,7 @@ impl Targets {
             let [api, writes, service, workload] = requests::repeat(
                 [
                     &|| self.api.request("GET", READ, ""),
-                    &|| write(&self.api),
+                    &|| write(&self.api, turn.fetch_add(1, Ordering::Relaxed)),
                     &|| self.service.request("GET", READ, ""),
                     &|| http::get(&self.hub, self.workload, "/"),
                 ],
@@ -140,17 +144,24 @@ impl Targets {
     }
 }
 
-fn create_config_map(api: &ApiClient) -> Result<()> {
-    if api.list(&format!("{CONFIG_MAPS}?fieldSelector=metadata.name={WRITTEN}"))?.is_empty() {
-        api.request("POST", CONFIG_MAPS, &json!({"metadata": {"name": WRITTEN}}).to_string())?;
+fn config_map(turn: u32) -> String {
+    format!("lab-probe-{}", turn % WRITTEN)
+}
+
+fn create_config_maps(api: &ApiClient) -> Result<()> {
+    let present = api.list(CONFIG_MAPS)?;
+    for name in (0..WRITTEN).map(config_map) {
+        if !present.iter().any(|object| object["metadata"]["name"] == name) {
+            api.request("POST", CONFIG_MAPS, &json!({"metadata": {"name": name}}).to_string())?;
+        }
     }
     Ok(())
 }
 
-fn write(api: &ApiClient) -> Result<String> {
+fn write(api: &ApiClient, turn: u32) -> Result<String> {
     // The API server does not pass a patch that changes nothing on to etcd.
     let patch = json!({"data": {"sent": Timestamp::now()}});
-    api.request("PATCH", &format!("{CONFIG_MAPS}/{WRITTEN}"), &patch.to_string())
+    api.request("PATCH", &format!("{CONFIG_MAPS}/{}", config_map(turn)), &patch.to_string())
 }
 
 fn joined<T>(result: thread::Result<T>) -> T {
