@@ -38,7 +38,7 @@ impl ApiClient {
         roots.add(CertificateDer::from_pem_slice(&field("certificate-authority-data:")?)?)?;
         #[allow(deprecated, reason = "the lab has no use for post-quantum key exchange")]
         let mut provider = rustls::crypto::ring::default_provider();
-        // A probe shakes hands thirty times a second, and this curve alone is fast in a debug build.
+        // A probe shakes hands twenty times a second, and this curve alone is fast in a debug build.
         provider.kx_groups = vec![rustls::crypto::ring::kx_group::SECP256R1];
         let tls = ClientConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()?

@@ -49,6 +49,7 @@ pub use machine::{api_tier_obstacle, lab_obstacle};
 pub use probe::{Loss, Probe, ProbeReport, Tally};
 pub use running::Process;
 pub use software::etcd::{etcd_binary, etcd_tags, etcdctl_binary, newest_etcd};
+pub use software::prometheus::prometheus_binary;
 pub use software::{KUBERNETES_VERSIONS, OLDER_KUBERNETES_VERSIONS};
 pub use spec::{Shape, Spec};
 pub use wait::{interrupt_flag, wait_for};

@@ -26,7 +26,7 @@ pub struct Api {
 /// A client certificate and the authority to trust. It has no `Debug`, so that it cannot be
 /// printed by accident.
 #[derive(Clone)]
-pub struct Credentials(kube::Config);
+pub struct Credentials(pub(crate) kube::Config);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Trust {
@@ -160,14 +160,24 @@ impl Api {
 pub(crate) async fn list<K, T>(
     api: &kube::Api<K>,
     params: ListParams,
-    mut keep: impl FnMut(K) -> Option<T>,
+    keep: impl FnMut(K) -> Option<T>,
 ) -> Result<Vec<T>>
 where
     K: kube::Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
 {
+    list_as(&K::plural(&()), api, params, keep).await
+}
+
+/// Like `list`, for a kind that is known only at run time.
+pub(crate) async fn list_as<K: Clone + DeserializeOwned + Debug, T>(
+    plural: &str,
+    api: &kube::Api<K>,
+    params: ListParams,
+    mut keep: impl FnMut(K) -> Option<T>,
+) -> Result<Vec<T>> {
     let (mut params, mut kept) = (params.limit(PAGE), Vec::new());
     loop {
-        let page = call(format!("list {}", K::plural(&())), api.list(&params)).await?;
+        let page = call(format!("list {plural}"), api.list(&params)).await?;
         kept.extend(page.items.into_iter().filter_map(&mut keep));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {

@@ -2,11 +2,13 @@
 
 use kube::api::ObjectMeta;
 
-/// Whether anything but kubeadm wrote a field under `pointer`, a path in `managedFields`' notation.
+/// Whether anything but kubeadm or funicular wrote a field under `pointer`, a path in `managedFields`' notation.
 /// Without a record, nothing shows that it was not edited.
 pub(crate) fn is_edited(metadata: &ObjectMeta, pointer: &str) -> bool {
     let entries = metadata.managed_fields.as_deref().unwrap_or_default();
-    let others = entries.iter().filter(|entry| entry.manager.as_deref() != Some("kubeadm"));
+    let others = entries
+        .iter()
+        .filter(|entry| !matches!(entry.manager.as_deref(), Some("kubeadm" | "funicular")));
     entries.is_empty()
         || others
             .filter_map(|entry| entry.fields_v1.as_ref())

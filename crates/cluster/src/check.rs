@@ -1,11 +1,11 @@
 //! Checks that need only a cluster's API.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use funicular_core::text::{self, shell_word};
 use funicular_core::{Check, Finding, Problem, Rule, Severity};
 
-use crate::{Objects, Pod, Tenure};
+use crate::{Objects, Pod};
 
 pub const POD_WITHOUT_CONTROLLER: &str = "pod-without-controller";
 
@@ -95,8 +95,11 @@ pub fn without_hosts(objects: &Objects) -> Vec<Finding> {
 }
 
 impl View<'_> {
-    fn evicted<'p>(&self, pods: &'p [Pod]) -> impl Iterator<Item = &'p Pod> {
-        pods.iter().filter(|pod| !pod.is_terminating && self.drained.contains(pod.node.as_str()))
+    fn evicted(&self) -> impl Iterator<Item = &Pod> {
+        self.objects
+            .pods
+            .iter()
+            .filter(|pod| !pod.is_terminating && self.drained.contains(pod.node.as_str()))
     }
 }
 
@@ -113,8 +116,16 @@ fn unready_nodes(view: &View) -> Vec<Problem> {
 }
 
 fn spent_budgets(view: &View, hopeless: bool) -> Vec<Problem> {
+    let is_spent = |budget: &&crate::Budget| budget.allowed == 0 && budget.is_hopeless == hopeless;
+    let spent: Vec<_> = view.objects.budgets.iter().filter(is_spent).collect();
+    let mut first_pod: HashMap<&String, &Pod> = HashMap::new();
+    for pod in view.evicted().filter(|_| !spent.is_empty()) {
+        for budget in &pod.budgets {
+            first_pod.entry(budget).or_insert(pod);
+        }
+    }
     let problem = |budget: &crate::Budget| {
-        let pod = view.evicted(&budget.pods).next()?;
+        let pod = first_pod.get(&budget.name)?;
         let (when, remedy) = if hopeless {
             ("never lets", "Add a replica, or loosen the budget for the time of the upgrade.")
         } else {
@@ -123,12 +134,7 @@ fn spent_budgets(view: &View, hopeless: bool) -> Vec<Problem> {
         let message = format!("the budget {when} pod {} leave {}", pod.name, pod.node);
         Some(Problem::new(&budget.name, message, remedy))
     };
-    view.objects
-        .spent_budgets
-        .iter()
-        .filter(|budget| budget.is_hopeless == hopeless)
-        .filter_map(problem)
-        .collect()
+    spent.into_iter().filter_map(problem).collect()
 }
 
 fn pods_without_controller(view: &View) -> Vec<Problem> {
@@ -140,12 +146,12 @@ fn pods_without_controller(view: &View) -> Vec<Problem> {
             "Delete it, or run it under a controller such as a Deployment.",
         )
     };
-    view.evicted(&view.objects.pods).filter(|pod| pod.tenure == Tenure::Lost).map(problem).collect()
+    view.evicted().filter(|pod| pod.owner.is_none()).map(problem).collect()
 }
 
 fn pods_with_scratch_data(view: &View) -> Vec<Problem> {
     let mut by_namespace: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for pod in view.evicted(&view.objects.pods).filter(|pod| pod.has_empty_dir) {
+    for pod in view.evicted().filter(|pod| pod.has_empty_dir) {
         by_namespace.entry(&pod.namespace).or_default().push(&pod.name);
     }
     let problem = |(namespace, pods)| {

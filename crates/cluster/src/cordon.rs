@@ -7,7 +7,7 @@ use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
 use crate::api::call;
-use crate::{Api, Cordon};
+use crate::{Api, Cordon, steer};
 
 /// Written in the same request as the cordon. Its value is the version of this record.
 const MARK: &str = "funicular.dev/cordoned";
@@ -23,7 +23,7 @@ pub(crate) fn of(node: &Node) -> Cordon {
     }
 }
 
-/// Cordons the node, unless its owner already has.
+/// Cordons the node, unless its owner already has. Either way, its steering taint has served.
 pub async fn place(api: &Api, node: &str) -> Result<()> {
     change(api, node, "cordon", |cordon| cordon != Cordon::Theirs, true).await.map(drop)
 }
@@ -42,17 +42,20 @@ async fn change(
 ) -> Result<bool> {
     let nodes = kube::Api::<Node>::all(api.client.clone());
     let node = call(format!("read node {name}"), nodes.get(name)).await?;
-    if !applies(of(&node)) {
+    let (applies, is_avoided) = (applies(of(&node)), on && steer::is_avoided(&node));
+    if !applies && !is_avoided {
         return Ok(false);
     }
     // The resource version makes this fail, transiently, if someone else got in between.
-    let patch = Patch::Merge(json!({
-        "metadata": {
-            "resourceVersion": node.resource_version(),
-            "annotations": { MARK: on.then_some("v1") },
-        },
-        "spec": { "unschedulable": on.then_some(true) },
-    }));
-    call(format!("{verb} {name}"), nodes.patch(name, &PatchParams::default(), &patch)).await?;
-    Ok(true)
+    let mut patch = json!({ "metadata": { "resourceVersion": node.resource_version() } });
+    if applies {
+        patch["metadata"]["annotations"][MARK] = json!(on.then_some("v1"));
+        patch["spec"]["unschedulable"] = json!(on.then_some(true));
+    }
+    if is_avoided {
+        patch["spec"]["taints"] = json!(steer::taints_if(&node, false));
+    }
+    let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+    call(format!("{verb} {name}"), nodes.patch(name, &params, &patch)).await?;
+    Ok(applies)
 }

@@ -1,6 +1,7 @@
 //! Whether a controller-manager is at work. Without one nobody updates endpoints, so an evicted
 //! pod would go on receiving requests.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use funicular_core::Result;
@@ -19,25 +20,34 @@ const WARM_UP: SignedDuration = SignedDuration::from_secs(3);
 /// A dead leader's Lease looks valid for 15 s, and its timestamps are from another clock. So only
 /// a renewal that happens between two of our looks counts.
 #[derive(Default)]
-pub(crate) struct Pulse {
-    last_look: Option<(Instant, Timestamp)>,
-    renewed_since: Option<Instant>,
+pub struct Pulse {
+    last_look: Cell<Option<(Instant, Timestamp)>>,
+    renewed_since: Cell<Option<Instant>>,
 }
 
 impl Pulse {
-    pub async fn beats(&mut self, api: &Api) -> Result<bool> {
+    pub async fn beats(&self, api: &Api) -> Result<bool> {
         let asked = Instant::now();
         let lease = lease(api).await?.unwrap_or_default();
-        let (Some(acquired), Some(renewed)) = (lease.acquire_time, lease.renew_time) else {
+        let is_held = lease.holder_identity.is_some_and(|holder| !holder.is_empty());
+        let (true, Some(acquired), Some(renewed)) = (is_held, lease.acquire_time, lease.renew_time)
+        else {
             return Ok(false);
         };
-        if let Some((then, seen)) = self.last_look.replace((asked, renewed.0))
-            && seen != renewed.0
-        {
-            self.renewed_since = Some(then);
+        // Looks can overlap, so an answer that is older than the last one is no renewal.
+        match self.last_look.get() {
+            Some((_, seen)) if seen > renewed.0 && self.is_fresh() => {}
+            Some((then, seen)) if seen != renewed.0 => {
+                self.renewed_since.set(Some(then));
+                self.last_look.set(Some((asked, renewed.0)));
+            }
+            _ => self.last_look.set(Some((asked, renewed.0))),
         }
-        Ok(self.renewed_since.is_some_and(|then| then.elapsed() <= FRESH)
-            && renewed.0.duration_since(acquired.0) >= WARM_UP)
+        Ok(self.is_fresh() && renewed.0.duration_since(acquired.0) >= WARM_UP)
+    }
+
+    fn is_fresh(&self) -> bool {
+        self.renewed_since.get().is_some_and(|then| then.elapsed() <= FRESH)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reaching a cluster's API while its servers restart one after another.
 
-use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use funicular_core::{Failure, Result};
 
@@ -10,22 +10,22 @@ use crate::Api;
 #[derive(Default)]
 pub struct Servers {
     all: Vec<(String, Api)>,
-    last_ready: Cell<usize>,
+    last_ready: AtomicUsize,
 }
 
 impl Servers {
     pub fn new(all: Vec<(String, Api)>) -> Self {
-        Self { all, last_ready: Cell::new(0) }
+        Self { all, last_ready: AtomicUsize::new(0) }
     }
 
     /// One that is ready at this moment.
     pub async fn any(&self) -> Result<&Api> {
         let mut reasons = Vec::new();
-        let turns = self.all.iter().enumerate().cycle().skip(self.last_ready.get());
+        let turns = self.all.iter().enumerate().cycle().skip(self.last_ready.load(Relaxed));
         for (index, (host, api)) in turns.take(self.all.len()) {
             match api.readiness().await {
                 Ok(()) => {
-                    self.last_ready.set(index);
+                    self.last_ready.store(index, Relaxed);
                     return Ok(api);
                 }
                 Err(failure) => reasons.push(failure.about(host).message),

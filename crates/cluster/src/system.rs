@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use funicular_core::Result;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
@@ -60,4 +60,11 @@ pub async fn api_server_addresses(api: &Api) -> Result<Vec<String>> {
         .flat_map(|slice| slice.endpoints)
         .flat_map(|endpoint| endpoint.addresses)
         .collect())
+}
+
+/// The address at which pods reach the API.
+pub async fn service_address(api: &Api) -> Result<Option<String>> {
+    let services = kube::Api::<Service>::namespaced(api.client.clone(), "default");
+    let service = call("read the kubernetes Service", services.get_opt("kubernetes")).await?;
+    Ok(service.and_then(|service| service.spec?.cluster_ip))
 }

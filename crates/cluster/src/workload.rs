@@ -119,7 +119,7 @@ impl Workload {
     pub async fn set_image(&self, api: &Api, image: &Image) -> Result<()> {
         let container = json!({ "name": self.container, "image": image });
         let patch = json!({ "spec": { "template": { "spec": { "containers": [container] } } } });
-        let request = http::Request::patch(&self.path)
+        let request = http::Request::patch(format!("{}?fieldManager=funicular", self.path))
             .header(http::header::CONTENT_TYPE, "application/strategic-merge-patch+json")
             .body(patch.to_string().into_bytes())
             .map_err(|error| Failure::cannot("make a request", &error))?;

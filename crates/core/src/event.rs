@@ -65,6 +65,8 @@ pub enum Happening {
     StepFinished {
         already_done: bool,
     },
+    /// Before the step had changed anything, the maintenance window closed or another step failed.
+    StepDeferred,
     StepFailed {
         failure: Failure,
     },
@@ -114,6 +116,7 @@ mod tests {
             json!({ "event": "temporary-change-undone", "change": "cordon" }),
             json!({ "event": "note", "message": "m" }),
             json!({ "event": "step-finished", "already_done": false }),
+            json!({ "event": "step-deferred" }),
             json!({ "event": "step-failed", "failure": failure }),
             json!({ "event": "run-ended", "outcome": "stopped", "failure": failure }),
         ] {

@@ -1,9 +1,8 @@
 //! Where a cluster is asked to go.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use crate::{Tag, Version};
+use crate::{Rollout, Tag, Version};
 
 /// What a cluster should run. A bare Kubernetes version is the smallest release.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,8 +29,9 @@ pub struct Goal {
     pub scope: Scope,
     /// Ids of the findings that the operator has waived.
     pub accepted: BTreeSet<String>,
-    /// How long a balancer is given to take an API server back before the next one leaves.
-    pub balancer_delay: Duration,
+    /// The operator's choice of patch for minors on the way. The rest go to their newest.
+    pub via: Vec<Version>,
+    pub rollout: Rollout,
 }
 
 impl Scope {
@@ -47,8 +47,13 @@ impl Scope {
 impl Goal {
     /// The whole cluster, with nothing waived.
     pub fn new(release: Release) -> Self {
-        let balancer_delay = Duration::from_secs(10);
-        Self { release, scope: Scope::Everything, accepted: BTreeSet::new(), balancer_delay }
+        Self {
+            release,
+            scope: Scope::Everything,
+            accepted: BTreeSet::new(),
+            via: Vec::new(),
+            rollout: Rollout::default(),
+        }
     }
 
     pub fn version(&self) -> Version {

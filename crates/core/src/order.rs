@@ -51,6 +51,27 @@ impl<'a, A> Order<'a, A> {
         early.stage < late.stage || late.ancestors.contains(&first.id)
     }
 
+    /// A step of `earlier` that might not finish before a step of `later` starts. Only steps of one
+    /// stage are compared in pairs, which keeps this linear for thousands of nodes.
+    pub fn out_of_order<'s>(
+        &self,
+        earlier: &[&'s Step<A>],
+        later: &[&'s Step<A>],
+    ) -> Option<(&'s Step<A>, &'s Step<A>)> {
+        let first = later.iter().map(|step| self.stage(step)).min()?;
+        let last = earlier.iter().map(|step| self.stage(step)).max()?;
+        let later: Vec<_> = later.iter().filter(|step| self.stage(step) <= last).collect();
+        earlier.iter().filter(|step| self.stage(step) >= first).find_map(|&early| {
+            let late = later.iter().find(|late| late.id != early.id && !self.precedes(early, late));
+            Some((early, **late?))
+        })
+    }
+
+    /// The number of the step's stage.
+    pub fn stage(&self, step: &Step<A>) -> usize {
+        self.places[&step.id].stage
+    }
+
     /// Whether two different steps can be running at the same moment.
     pub fn may_overlap(&self, a: &Step<A>, b: &Step<A>) -> bool {
         a.id != b.id
@@ -112,6 +133,9 @@ mod tests {
         let order = Order::of(&plan).unwrap();
         assert!(order.precedes(&a, &c) && !order.precedes(&c, &a));
         assert!(order.precedes(&free, &later));
+        assert!(order.out_of_order(&[&a, &b], &[&c, &later]).is_none());
+        assert!(order.out_of_order(&[&a, &free], &[&c, &later]).is_some());
+        assert!(order.out_of_order(&[&later], &[&a]).is_some());
         assert!(order.may_overlap(&free, &c) && !order.may_overlap(&a, &c));
     }
 

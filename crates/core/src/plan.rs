@@ -15,6 +15,10 @@ pub trait Action: Serialize {
     fn subject(&self) -> &str;
     /// What happens, without the subject, so that like steps can be shown together.
     fn title(&self) -> String;
+    /// Whether it may start only inside a maintenance window.
+    fn needs_window(&self) -> bool {
+        true
+    }
     /// What the step changes for a while and then undoes.
     fn temporary_changes(&self) -> Vec<String> {
         Vec::new()
@@ -32,6 +36,7 @@ pub struct Step<A> {
     pub subject: String,
     pub title: String,
     pub temporary: Vec<String>,
+    pub needs_window: bool,
     /// Steps of the same stage that must finish first.
     pub after: Vec<StepId>,
     /// The limits of which it holds one unit while it runs.
@@ -68,6 +73,7 @@ impl<A: Action> Step<A> {
             subject,
             title: action.title(),
             temporary: action.temporary_changes(),
+            needs_window: action.needs_window(),
             after: Vec::new(),
             limits: Vec::new(),
             action,

@@ -5,12 +5,16 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use funicular_core::{Failure, Happening, Result, Step, StepId, text};
+use funicular_policy::Policy;
+use futures::FutureExt;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::Events;
 
-const POLL: Duration = Duration::from_millis(400);
+/// A wait looks again after a tenth of the time that it has lasted, within these bounds. So it adds
+/// little to a short wait, and a long one puts little load on whatever it asks.
+const POLL: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(2));
 /// A wait shorter than this is not worth a line, and no wait speaks more often.
 const QUIET: Duration = Duration::from_secs(2);
 /// A wait that is stuck repeats its reason this often.
@@ -33,6 +37,8 @@ pub enum Seen<T> {
     NotYet(String),
     /// Not yet either, but this is work going as planned, and is announced as such.
     Doing(String),
+    /// Behind another step of ours. That one has a deadline of its own, so this counts as progress.
+    Queued(String),
 }
 
 /// A request to stop at the next safe point.
@@ -44,6 +50,8 @@ pub struct Context {
     pub events: Rc<Events>,
     pub patience: Patience,
     pub stop: Stop,
+    /// The owner's gates, hooks and maintenance windows.
+    pub policy: Rc<Policy>,
     step: Option<StepId>,
     subject: Option<String>,
 }
@@ -71,6 +79,11 @@ impl Stop {
         if *self.0.borrow() { Err(Self::failure()) } else { Ok(()) }
     }
 
+    /// Sleeps, unless a stop is requested.
+    pub async fn sleep(&self, time: Duration) -> Result<()> {
+        self.or(sleep(time).map(Ok)).await
+    }
+
     /// Runs `work` that is safe to abandon, and abandons it when a stop is requested.
     pub async fn or<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let mut requested = self.0.subscribe();
@@ -88,7 +101,13 @@ impl Stop {
 
 impl Context {
     pub fn new(events: Events, patience: Patience, stop: Stop) -> Self {
-        Self { events: Rc::new(events), patience, stop, step: None, subject: None }
+        let (events, policy) = (Rc::new(events), Rc::default());
+        Self { events, patience, stop, policy, step: None, subject: None }
+    }
+
+    /// The same context, with waits that last `time` whether or not there is progress.
+    pub fn for_at_most(&self, time: Duration) -> Self {
+        Self { patience: Patience { idle: time, limit: time }, ..self.clone() }
     }
 
     /// The same context, speaking of `subject`.
@@ -136,6 +155,18 @@ impl Context {
     pub async fn wait<T>(
         &self,
         what: &str,
+        look: impl AsyncFnMut() -> Result<Seen<T>>,
+    ) -> Result<T> {
+        let began = Instant::now();
+        let pause = async || sleep((began.elapsed() / 10).clamp(POLL.0, POLL.1)).await;
+        self.wait_between(what, pause, look).await
+    }
+
+    /// Like `wait`, for a caller that knows when another look is worthwhile: when `pause` returns.
+    pub async fn wait_between<T>(
+        &self,
+        what: &str,
+        mut pause: impl AsyncFnMut(),
         mut look: impl AsyncFnMut() -> Result<Seen<T>>,
     ) -> Result<T> {
         let began = Instant::now();
@@ -158,6 +189,9 @@ impl Context {
                         progressed = Instant::now();
                     }
                 }
+                Ok(Ok(Seen::Queued(why))) => {
+                    (reason, progressed) = (text::scrub(&why), Instant::now());
+                }
                 Ok(Ok(Seen::Doing(activity))) => {
                     reason = text::scrub(&activity);
                     if reason != said || spoke.elapsed() >= REMINDER {
@@ -177,7 +211,8 @@ impl Context {
                 self.tell(Happening::Waiting { what: text::scrub(what), reason: reason.clone() })
                     .await;
             }
-            sleep(POLL).await;
+            let deadline = (progressed + self.patience.idle).min(began + self.patience.limit);
+            let _ = timeout_at(deadline, pause()).await;
         }
     }
 }
@@ -207,7 +242,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn progress_extends_a_wait_up_to_the_hard_limit() {
         let slow = |now| Ok(Seen::unless((now < 60).then(|| format!("{now} MiB"))));
-        assert_eq!(wait(slow).await, (Ok(()), 60));
+        assert!(matches!(wait(slow).await, (Ok(()), 60..=62)));
+        assert_eq!(wait(|_| Ok(Seen::Queued("w1 is out".into()))).await.1, 100);
         let (endless, took) = wait(|now| Ok(Seen::NotYet(format!("{now} MiB")))).await;
         assert_eq!((endless.is_err(), took), (true, 100));
     }

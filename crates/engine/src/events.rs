@@ -42,6 +42,10 @@ impl Events {
         *self.recording.lock().await = Some(Recording { journal, cluster, run, position });
     }
 
+    pub async fn stop_recording(&self) {
+        *self.recording.lock().await = None;
+    }
+
     /// Shows the event even when the journal refuses it: the operator must still hear of it.
     pub(crate) async fn emit(
         &self,

@@ -52,6 +52,22 @@ impl Run {
         matches!(self.outcome(), None | Some(Outcome::Stopped))
     }
 
+    /// The temporary changes that it made and has not undone, with their subjects, oldest first.
+    pub fn open_changes(&self) -> Vec<(Option<&str>, &str)> {
+        let mut open = Vec::new();
+        for event in &self.events {
+            let (change, is_made) = match &event.what {
+                Happening::TemporaryChange { change } => (change, true),
+                Happening::TemporaryChangeUndone { change } => (change, false),
+                _ => continue,
+            };
+            let entry = (event.subject.as_deref(), change.as_str());
+            open.retain(|&other| other != entry);
+            open.extend(is_made.then_some(entry));
+        }
+        open
+    }
+
     /// The events since it last started or resumed.
     pub fn last_attempt(&self) -> &[Event] {
         let started = |event: &Event| matches!(event.what, Happening::RunStarted { .. });

@@ -5,14 +5,20 @@
 
 mod context;
 mod events;
+mod gates;
+mod hooks;
 mod journal;
 mod platform;
 mod scheduler;
 mod sqlite;
+mod step;
+mod window;
 
 pub use context::{Context, Patience, Seen, Stop};
 pub use events::Events;
+pub use hooks::Hooked;
 pub use journal::{Journal, Run};
-pub use platform::{Actor, Identity, Platform};
-pub use scheduler::run_stage;
+pub use platform::{Actor, Identity, Occasion, Platform};
+pub use scheduler::{StageEnd, run_stage};
 pub use sqlite::SqliteJournal;
+pub use step::confirm_earlier;

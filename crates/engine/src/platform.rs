@@ -1,6 +1,9 @@
 //! What a kind of cluster supplies in order to be upgraded.
 
+use std::time::Duration;
+
 use funicular_core::{Action, Finding, Goal, Plan, Result, Version};
+use funicular_policy::{About, Moment, Objects};
 
 use crate::{Context, Seen};
 
@@ -14,6 +17,16 @@ pub struct Identity {
     pub version: Option<Version>,
 }
 
+/// What a step is to the owner's gates and hooks.
+#[derive(Clone, Debug, Default)]
+pub struct Occasion {
+    pub about: About,
+    /// The hooks to run before it. Their counterparts run after it, in reverse.
+    pub hooks: Vec<Moment>,
+    /// How long the gates must go on passing after it.
+    pub soak: Duration,
+}
+
 /// The way through: observe, check, plan, verify, then act. The middle three are pure.
 pub trait Platform {
     type Snapshot;
@@ -25,6 +38,8 @@ pub trait Platform {
     async fn observe(&self, goal: Option<&Goal>, cx: &Context) -> Result<Self::Snapshot>;
 
     fn identity(snapshot: &Self::Snapshot) -> Identity;
+    /// What hooks are told of a step's subject, or of the whole run.
+    fn about(snapshot: &Self::Snapshot, goal: &Goal, subject: Option<&str>) -> About;
     fn check(snapshot: &Self::Snapshot, goal: Option<&Goal>) -> Vec<Finding>;
     /// Called only when nothing that `check` found stands in the way.
     fn plan(snapshot: &Self::Snapshot, goal: &Goal) -> Plan<Self::Action>;
@@ -39,19 +54,39 @@ pub trait Platform {
         snapshot: &'a Self::Snapshot,
         goal: &'a Goal,
     ) -> impl Actor<Action = Self::Action>;
+    /// Takes back the temporary changes that outlast a step, and forgets whatever goes stale with
+    /// time. Called when a run ends, or pauses for its next maintenance window.
+    async fn rest(&self, cx: &Context) -> Result<()>;
 }
 
-/// Answers four questions for each kind of step. Each may be asked again after a transient
+/// Answers the engine's questions for each kind of step. Each may be asked again after a transient
 /// failure, so `perform` must be safe to repeat.
 pub trait Actor {
     type Action;
+
+    /// Whether the step is a good choice beside those `running`. It must be, when none is.
+    fn admits(&self, _action: &Self::Action, _running: &[&Self::Action]) -> bool {
+        true
+    }
+    /// `None` for a step that gates and hooks have nothing to do with.
+    fn occasion(&self, action: &Self::Action) -> Option<Occasion>;
+    /// Where gates look for objects.
+    fn objects(&self) -> &impl Objects;
 
     /// Whether the running system already shows the step's result.
     async fn is_done(&self, action: &Self::Action) -> Result<bool>;
     /// Whether it is safe to start now. The engine asks until it is, or patience runs out.
     async fn may_start(&self, action: &Self::Action) -> Result<Seen<()>>;
     async fn perform(&self, action: &Self::Action, cx: &Context) -> Result<()>;
-    /// Takes back the temporary changes of a step that failed or was stopped.
+    /// Waits, after the step's hooks, until what it took out of service is in use again.
+    async fn confirm(&self, _action: &Self::Action, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+    /// The same, for a temporary `change` that an earlier run left open.
+    async fn confirm_earlier(&self, _subject: &str, _change: &str, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+    /// Takes back the temporary changes of a step that failed, was stopped or was deferred.
     async fn undo(&self, action: &Self::Action, cx: &Context) -> Result<()>;
 
     /// One round of upkeep, repeated beside the steps for as long as a stage runs.

@@ -1,5 +1,6 @@
-//! Runs one stage: every step whose edges and limits allow it, at once.
+//! Runs one stage as a sliding window: a step starts as soon as its edges and limits allow it.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
@@ -8,12 +9,17 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::sleep;
 
+use crate::step::{self, StepEnd};
 use crate::{Actor, Context};
 
-/// The pauses before a step is tried again after a transient failure.
-const RETRY_AFTER: [Duration; 3] =
-    [Duration::from_secs(1), Duration::from_secs(4), Duration::from_secs(10)];
-const ATTEND_EVERY: Duration = Duration::from_secs(2);
+const ATTEND_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StageEnd {
+    Finished,
+    /// Some steps are left for the next maintenance window. None is under way.
+    OutOfWindow,
+}
 
 /// Runs the stage to its end. After a failure or a request to stop, no step starts, and those
 /// under way finish.
@@ -22,7 +28,7 @@ pub async fn run_stage<A>(
     limits: &BTreeMap<String, usize>,
     actor: &impl Actor<Action = A>,
     cx: &Context,
-) -> Result<()> {
+) -> Result<StageEnd> {
     cx.record(Happening::StageStarted { stage: stage.name.clone() }).await?;
     let result = tokio::select! {
         biased;
@@ -53,80 +59,59 @@ async fn run_steps<A>(
     mut room: BTreeMap<String, usize>,
     actor: &impl Actor<Action = A>,
     cx: &Context,
-) -> Result<()> {
+) -> Result<StageEnd> {
     let mut waiting: Vec<&Step<A>> = stage.steps.iter().collect();
+    let halted = &Cell::new(false);
     let mut finished: HashSet<&StepId> = HashSet::new();
-    let mut running = FuturesUnordered::new();
-    let mut first_failure = None;
+    let (mut running, mut actions) = (FuturesUnordered::new(), Vec::<&A>::new());
+    let (mut first_failure, mut end) = (None, StageEnd::Finished);
     loop {
-        if first_failure.is_none() && cx.stop.check().is_ok() {
+        if first_failure.is_none() && !halted.get() && cx.stop.check().is_ok() {
+            // A window that has closed stays closed for this stage, whose facts are getting old.
+            let is_open = end == StageEnd::Finished && cx.window_is_open();
             waiting.retain(|&step| {
-                let starts = step.after.iter().all(|id| finished.contains(id))
-                    && take(&mut room, &step.limits);
-                if starts {
-                    running
-                        .push(async move { (step, run_step(step, actor, &cx.within(step)).await) });
+                let is_ready = has_room(&room, &step.limits)
+                    && step.after.iter().all(|id| finished.contains(id))
+                    && actor.admits(&step.action, &actions);
+                if is_ready && step.needs_window && !is_open {
+                    end = StageEnd::OutOfWindow;
+                    return true;
                 }
-                !starts
+                if is_ready {
+                    adjust(&mut room, &step.limits, |room| room - 1);
+                    actions.push(&step.action);
+                    running.push(async move {
+                        (step, step::run(step, actor, halted, &cx.within(step)).await)
+                    });
+                }
+                !is_ready
             });
         }
         let Some((step, result)) = running.next().await else { break };
-        for limit in &step.limits {
-            room.entry(limit.clone()).and_modify(|room| *room += 1);
-        }
+        adjust(&mut room, &step.limits, |room| room + 1);
+        actions.retain(|&action| !std::ptr::eq(action, &raw const step.action));
         match result {
-            Ok(()) => drop(finished.insert(&step.id)),
+            Ok(StepEnd::Finished) => drop(finished.insert(&step.id)),
+            Ok(StepEnd::Deferred) => end = StageEnd::OutOfWindow,
             Err(failure) => drop(first_failure.get_or_insert(failure)),
         }
     }
     match (first_failure, waiting.first()) {
         (Some(failure), _) => Err(failure),
-        (None, Some(step)) => {
+        (None, Some(step)) if end == StageEnd::Finished => {
             cx.stop.check()?;
             Err(Failure::new(format!("the plan never lets {} start", step.id)))
         }
-        (None, None) => Ok(()),
+        (None, _) => Ok(end),
     }
 }
 
-/// Takes one unit of every limit, or of none.
-fn take(room: &mut BTreeMap<String, usize>, limits: &[String]) -> bool {
-    let fits = limits.iter().all(|limit| room.get(limit).is_some_and(|&room| room > 0));
-    for limit in limits.iter().filter(|_| fits) {
-        room.entry(limit.clone()).and_modify(|room| *room = room.saturating_sub(1));
-    }
-    fits
+fn has_room(room: &BTreeMap<String, usize>, limits: &[String]) -> bool {
+    limits.iter().all(|limit| room.get(limit).is_some_and(|&room| room > 0))
 }
 
-async fn run_step<A>(step: &Step<A>, actor: &impl Actor<Action = A>, cx: &Context) -> Result<()> {
-    cx.record(Happening::StepStarted { title: step.title.clone() }).await?;
-    let mut pauses = RETRY_AFTER.into_iter();
-    let failure = loop {
-        match attempt(&step.action, actor, cx).await {
-            Ok(already_done) => return cx.record(Happening::StepFinished { already_done }).await,
-            Err(failure) => match pauses.next() {
-                Some(pause) if failure.transient && cx.stop.check().is_ok() => {
-                    cx.doing(format!("will try again: {failure}")).await;
-                    sleep(pause).await;
-                }
-                _ => break failure,
-            },
-        }
-    };
-    if let Err(left) = actor.undo(&step.action, cx).await {
-        cx.note(format!("a temporary change is still in place, for the next run to undo: {left}"))
-            .await;
+fn adjust(room: &mut BTreeMap<String, usize>, limits: &[String], change: fn(usize) -> usize) {
+    for limit in limits {
+        room.entry(limit.clone()).and_modify(|room| *room = change(*room));
     }
-    cx.tell(Happening::StepFailed { failure: failure.clone() }).await;
-    Err(failure)
-}
-
-/// Returns whether the step turned out to be done already.
-async fn attempt<A>(action: &A, actor: &impl Actor<Action = A>, cx: &Context) -> Result<bool> {
-    if actor.is_done(action).await? {
-        return Ok(true);
-    }
-    cx.stop.or(cx.wait("a safe moment to start", async || actor.may_start(action).await)).await?;
-    actor.perform(action, cx).await?;
-    Ok(false)
 }

@@ -5,7 +5,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use funicular_core::{Action, Event, Failure, Result, Stage, Step};
-use funicular_engine::{Actor, Context, Events, Journal, Patience, Run, Seen, Stop, run_stage};
+use funicular_engine::{
+    Actor, Context, Events, Journal, Occasion, Patience, Run, Seen, Stop, run_stage,
+};
+use funicular_policy::{ObjectQuery, Objects};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use serde::Serialize;
@@ -42,8 +45,28 @@ impl Notes {
     }
 }
 
+struct NoObjects;
+
+impl Objects for NoObjects {
+    async fn find(&self, _: &ObjectQuery) -> Result<Vec<serde_json::Value>> {
+        Ok(Vec::new())
+    }
+}
+
 impl Actor for Notes {
     type Action = Job;
+
+    fn admits(&self, job: &Job, running: &[&Job]) -> bool {
+        job.0 != "shy" || running.iter().all(|other| other.0 != "a")
+    }
+
+    fn occasion(&self, _: &Job) -> Option<Occasion> {
+        None
+    }
+
+    fn objects(&self) -> &impl Objects {
+        &NoObjects
+    }
 
     async fn is_done(&self, job: &Job) -> Result<bool> {
         Ok(job.0 == "done")
@@ -83,7 +106,7 @@ async fn run(steps: Vec<Step<Job>>, cx: &Context) -> (Result<()>, String) {
     let stage = Stage { name: "test".into(), changes_cluster: true, steps };
     let limits = [("one".into(), 1), ("two".into(), 2)].into();
     let notes = Notes { began: Instant::now(), lines: RefCell::default() };
-    let result = run_stage(&stage, &limits, &notes, cx).await;
+    let result = run_stage(&stage, &limits, &notes, cx).await.map(drop);
     (result, notes.lines.take().join(", "))
 }
 
@@ -102,10 +125,27 @@ async fn independent_steps_run_together_within_limits_and_edges() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_window_slides_past_a_slow_step_and_past_one_that_is_not_admitted() {
+    let (_, notes) = run(limited("two", &["gated", "b", "c", "d"]), &context()).await;
+    assert!(notes.contains("20s start d"), "{notes}");
+    let (_, notes) = run(limited("two", &["a", "shy", "c"]), &context()).await;
+    assert!(
+        notes.starts_with("0s start a, 0s start c") && notes.contains("10s start shy"),
+        "{notes}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_failure_is_undone_and_lets_running_steps_finish_but_none_start() {
     let (result, notes) = run(limited("two", &["a", "broken", "never"]), &context()).await;
     assert_eq!(result, Err(Failure::new("it broke")));
     assert_eq!(notes, "0s start a, 0s start broken, 0s undo broken, 10s end a");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_was_waiting_to_start_when_another_failed_does_not_act() {
+    let (_, notes) = run(limited("two", &["gated", "broken"]), &context()).await;
+    assert_eq!(notes, "0s start broken, 0s undo broken, 30s undo gated");
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use funicular_core::{Scope, Tag, Wanted};
+use funicular_core::{Scope, Tag, Version, Wanted};
 
 const AFTER_HELP: &str = "\
 Exit status:
@@ -55,6 +55,8 @@ pub enum Command {
         /// A finding's id, such as etcd-unhealthy
         id: Option<String>,
     },
+    /// Print the JSON Schema of funicular.yaml
+    Schema,
 }
 
 #[derive(Args)]
@@ -92,6 +94,9 @@ pub struct Asked {
     /// The Kubernetes version: 1.34.3, v1.34.3, or 1.34 for its newest patch
     #[arg(long, value_name = "VERSION")]
     pub to: Option<Wanted>,
+    /// The patch to use for a minor on the way [default: its newest]; may be repeated
+    #[arg(long, value_name = "VERSION", value_delimiter = ',', requires = "to")]
+    pub via: Vec<Version>,
     /// Upgrade one part and leave the other
     #[arg(long, value_enum, value_name = "PART", requires = "to")]
     pub only: Option<Part>,

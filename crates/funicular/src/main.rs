@@ -2,7 +2,6 @@
 
 mod arguments;
 mod commands;
-mod config;
 mod setup;
 mod show;
 
@@ -56,6 +55,7 @@ fn main() -> ExitCode {
             Command::Upgrade { asked, yes } => commands::upgrade(&setup()?, &asked, yes).await,
             Command::Status { watch } => commands::status(&setup()?, watch).await,
             Command::Inventory => commands::inventory(&setup()?, format),
+            Command::Schema => Ok(commands::schema()),
             Command::Explain { id } => commands::explain(id.as_deref(), format),
         }
     };

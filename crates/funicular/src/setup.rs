@@ -7,15 +7,16 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use funicular_cluster::Api;
-use funicular_core::{Failure, Goal, Release, Result, Severity};
-use funicular_engine::{Context, Events, SqliteJournal, Stop};
+use funicular_config::Config;
+use funicular_core::{Failure, Goal, Pools, Release, Result, Rollout, Severity};
+use funicular_engine::{Context, Events, Patience, SqliteJournal, Stop};
 use funicular_inventory::{Host, Inventory, Role, RoleGroups};
-use funicular_kubeadm::Kubeadm;
+use funicular_kubeadm::{Kubeadm, Member};
+use funicular_policy::Moment;
 use funicular_release::Mirror;
-use funicular_ssh::Destination;
+use funicular_ssh::{Destination, Switchboard};
 
 use crate::arguments::{Asked, Common, Format};
-use crate::config::Config;
 use crate::show::{self, Progress};
 
 pub struct Setup {
@@ -35,7 +36,25 @@ impl Setup {
     pub fn context(&self, progress: &Rc<Progress>) -> Context {
         let progress = progress.clone();
         let events = Events::new(jiff::Timestamp::now, move |event| progress.show(event));
-        Context::new(events, self.config.patience(), Stop::default())
+        let (timeouts, usual) = (self.config.timeouts, Patience::default());
+        let idle = timeouts.idle.unwrap_or(usual.idle);
+        let patience = Patience { idle, limit: timeouts.limit.unwrap_or(usual.limit.max(idle)) };
+        let mut cx = Context::new(events, patience, Stop::default());
+        cx.policy = Rc::new(self.config.policy.clone());
+        cx
+    }
+
+    pub fn rollout(&self) -> Rollout {
+        let Config { pools, timeouts, policy, turn_away, wait_for_workloads, steer, .. } =
+            &self.config;
+        Rollout {
+            pools: Pools::new(pools.clone()),
+            turn_away: *turn_away,
+            balancer_patience: timeouts.balancer.unwrap_or(Rollout::default().balancer_patience),
+            tells_balancer: policy.hooks.has(Moment::BeforeControlPlane),
+            waits_for_workloads: *wait_for_workloads,
+            steers: *steer,
+        }
     }
 
     fn inventory_paths(&self) -> &[PathBuf] {
@@ -78,8 +97,9 @@ impl Setup {
                 .remedy("See how it was read with `funicular inventory`."));
         }
         let config_file = self.flags.ssh_config.as_ref().or(self.config.ssh.as_ref());
+        let switchboard = Switchboard::new();
         let connect = |host: Host| {
-            funicular_ssh::Host::new(Destination {
+            let destination = Destination {
                 name: host.name,
                 address: host.address,
                 port: host.port,
@@ -87,7 +107,8 @@ impl Setup {
                 identity_file: host.identity_file,
                 config_file: config_file.cloned(),
                 extra_arguments: host.ssh_args,
-            })
+            };
+            Member { ssh: funicular_ssh::Host::new(destination, &switchboard), groups: host.groups }
         };
         let cluster = Kubeadm::new(
             hosts.into_iter().map(connect).collect(),
@@ -124,9 +145,15 @@ impl Setup {
             kubernetes: self.mirror()?.resolve(wanted).await?,
             etcd: asked.etcd_version.clone(),
         };
-        let usual = Goal::new(release);
-        let balancer_delay = self.config.balancer_delay().unwrap_or(usual.balancer_delay);
-        Ok(Some(Goal { scope: asked.scope(), accepted, balancer_delay, ..usual }))
+        if let Some(stray) = asked.via.iter().find(|via| via.minor >= release.kubernetes.minor) {
+            return Err(Failure::new(format!(
+                "--via {stray} is not on the way to {}",
+                release.kubernetes
+            ))
+            .remedy("Name only patches of earlier minors."));
+        }
+        let (scope, via, rollout) = (asked.scope(), asked.via.clone(), self.rollout());
+        Ok(Some(Goal { release, scope, accepted, via, rollout }))
     }
 
     pub fn journal(&self) -> Result<SqliteJournal> {

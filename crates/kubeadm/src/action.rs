@@ -1,15 +1,20 @@
 //! The kinds of step in a kubeadm cluster's upgrade.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use funicular_core::{Image, Tag, Version, text};
+use funicular_core::{Image, Tag, TurnAway, Version, text};
 use serde::Serialize;
 
 use crate::manifest::{Component, Manifest};
+use crate::phases;
 use crate::snapshot::Addon;
 
+// Journals hold these, and a later run reads them, so they must stay as they are.
 pub const CORDON: &str = "cordon";
 pub const FIREWALL_RULE: &str = "firewall rule on the API port";
+pub const OUT_OF_ROTATION: &str = "API server out of its balancer";
+pub const TAINT: &str = "PreferNoSchedule taint";
 pub const HOST_UNIT: &str = "systemd unit funicular-step";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -19,11 +24,16 @@ pub enum Action {
         host: String,
         images: Vec<Image>,
     },
+    /// Finds out, with connections of our own, whether the host can forward them to another.
+    TryForwarding {
+        host: String,
+    },
     /// `before` tells one backup of a plan from another.
     BackUpEtcd {
         before: String,
     },
-    /// Restarts all four static pods, and gives some of them new manifests.
+    /// Restarts the API server and the controllers, and gives some of them new manifests. etcd
+    /// restarts only if it gets one too.
     SwapControlPlane {
         host: String,
         writes: BTreeMap<Component, NewManifest>,
@@ -36,29 +46,54 @@ pub enum Action {
     PinEtcd {
         tag: Tag,
     },
-    /// On a control-plane host this has a `restart` too.
+    /// Taints the nodes that wait for `version`, if they are to be avoided, and no others.
+    Steer {
+        version: Version,
+        avoid: bool,
+    },
+    /// On a control-plane host this has a `restart` of all four static pods, and may give some of
+    /// them new manifests.
     UpgradeKubelet {
         host: String,
         version: Version,
         drain: bool,
         restart: Option<Restart>,
+        writes: BTreeMap<Component, NewManifest>,
     },
+    Soak(Soak),
     /// Lifts a cordon that an interrupted run left on a finished node.
     Uncordon {
         host: String,
     },
-    /// kubeadm writes the add-on afresh, unless its owner has edited it. Then only the image changes.
+    /// kubeadm writes the add-on afresh, unless its owner has edited it or that kubeadm cannot. Then
+    /// only the image changes.
     UpgradeAddon {
         addon: Addon,
+        /// Of Kubernetes.
+        version: Version,
         image: Image,
         image_only: bool,
+    },
+    AwaitAddon {
+        addon: Addon,
+        version: Version,
     },
 }
 
 /// How a control plane is taken out of service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Restart {
-    pub turn_connections_away: bool,
+    pub turn_away: TurnAway,
+}
+
+/// A time for which the gates must hold before a rollout goes on.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Soak {
+    pub pool: String,
+    pub version: Version,
+    /// Otherwise it is after the pool's last node.
+    pub after_canaries: bool,
+    pub seconds: u64,
 }
 
 /// Names a rendered manifest. The text stays in the snapshot, because it can hold secrets.
@@ -89,12 +124,35 @@ impl Action {
             _ => None,
         }
     }
+
+    /// The static pods that get new manifests.
+    pub(crate) fn writes(&self) -> impl Iterator<Item = (Component, &NewManifest)> {
+        let writes = match self {
+            Self::SwapControlPlane { writes, .. } | Self::UpgradeKubelet { writes, .. } => {
+                Some(writes)
+            }
+            _ => None,
+        };
+        writes.into_iter().flatten().map(|(&component, new)| (component, new))
+    }
+
+    pub(crate) fn new_manifest(&self, component: Component) -> Option<&NewManifest> {
+        self.writes().find(|&(written, _)| written == component).map(|(_, new)| new)
+    }
+
+    pub(crate) fn stops_etcd(&self) -> bool {
+        matches!(self, Self::UpgradeKubelet { restart: Some(_), .. })
+            || self.new_manifest(Component::Etcd).is_some()
+    }
 }
 
 impl funicular_core::Action for Action {
     fn kind(&self) -> &'static str {
         match self {
             Self::PullImages { .. } => "pull-images",
+            Self::TryForwarding { .. } => "try-forwarding",
+            Self::Steer { .. } => "steer",
+            Self::Soak(_) => "soak",
             Self::BackUpEtcd { .. } => "back-up-etcd",
             Self::SwapControlPlane { .. } => "swap-control-plane",
             Self::Reconcile { .. } => "reconcile",
@@ -102,6 +160,7 @@ impl funicular_core::Action for Action {
             Self::UpgradeKubelet { .. } => "upgrade-kubelet",
             Self::Uncordon { .. } => "uncordon",
             Self::UpgradeAddon { .. } => "upgrade-addon",
+            Self::AwaitAddon { .. } => "await-addon",
         }
     }
 
@@ -110,63 +169,65 @@ impl funicular_core::Action for Action {
             Self::PullImages { host, .. }
             | Self::SwapControlPlane { host, .. }
             | Self::UpgradeKubelet { host, .. }
+            | Self::TryForwarding { host }
             | Self::Uncordon { host } => host,
+            Self::Soak(soak) => &soak.pool,
             Self::BackUpEtcd { .. } => "etcd",
-            Self::Reconcile { .. } | Self::PinEtcd { .. } => "cluster",
-            Self::UpgradeAddon { addon, .. } => addon.name(),
+            Self::Reconcile { .. } | Self::PinEtcd { .. } | Self::Steer { .. } => "cluster",
+            Self::UpgradeAddon { addon, .. } | Self::AwaitAddon { addon, .. } => addon.name(),
         }
     }
 
     fn title(&self) -> String {
-        let tag = |image: &Image| {
-            image.tag().map_or_else(|| image.to_string(), |tag| tag.version.to_string())
-        };
         match self {
             Self::PullImages { images, .. } => {
                 format!("pull {}", text::count(images.len(), "image"))
             }
-            Self::BackUpEtcd { .. } => "take a snapshot, verify it, keep it off the cluster".into(),
-            Self::SwapControlPlane { writes, .. } => {
-                let mut parts = Vec::new();
-                if let Some((_, new)) =
-                    writes.iter().find(|(component, _)| **component != Component::Etcd)
-                {
-                    let (api, controllers) = (
-                        writes.contains_key(&Component::ApiServer),
-                        writes.keys().any(|c| c.is_controller()),
-                    );
-                    let what = if api && controllers {
-                        "control plane"
-                    } else if api {
-                        "API server"
-                    } else {
-                        "controllers"
-                    };
-                    parts.push(format!("{what} to {}", tag(&new.image)));
-                }
-                parts.extend(
-                    writes.get(&Component::Etcd).map(|new| format!("etcd at {}", tag(&new.image))),
-                );
-                parts.extend(
-                    writes.get(&Component::ApiServer).map(|_| "renew certificates".to_owned()),
-                );
-                parts.join(", ")
+            Self::TryForwarding { .. } => "try forwarding to another API server".into(),
+            Self::Steer { avoid: true, .. } => "steer evicted pods to finished nodes".into(),
+            Self::Steer { .. } => "lift the taints of an earlier run".into(),
+            Self::Soak(soak) => {
+                format!("soak for {}", text::duration(Duration::from_secs(soak.seconds)))
             }
+            Self::BackUpEtcd { .. } => "take a snapshot, verify it, keep it off the cluster".into(),
+            Self::SwapControlPlane { writes, .. } => changes(writes).join(", "),
             Self::Reconcile { version } => format!("bring configuration and roles to {version}"),
             Self::PinEtcd { tag } => format!("record etcd {tag} in kubeadm-config"),
-            Self::UpgradeKubelet { version, drain, restart, .. } => format!(
-                "{}kubelet to {version}{}",
-                if *drain { "drain, " } else { "" },
-                if restart.is_some() { ", restart control plane" } else { "" },
-            ),
-            Self::Uncordon { .. } => "lift the cordon of an earlier run".into(),
-            Self::UpgradeAddon { image, image_only: false, .. } => {
-                format!("roll out {}", tag(image))
+            Self::UpgradeKubelet { version, drain, restart, writes, .. } => {
+                let kubelet =
+                    format!("{}kubelet to {version}", if *drain { "drain, " } else { "" });
+                let only_restarts =
+                    restart.is_some() && !writes.contains_key(&Component::ApiServer);
+                let restart = only_restarts.then(|| "restart control plane".to_owned());
+                [kubelet]
+                    .into_iter()
+                    .chain(changes(writes))
+                    .chain(restart)
+                    .collect::<Vec<_>>()
+                    .join(", ")
             }
-            Self::UpgradeAddon { image, .. } => {
+            Self::AwaitAddon { .. } => "wait until its new pods work".into(),
+            Self::Uncordon { .. } => "lift the cordon of an earlier run".into(),
+            Self::UpgradeAddon { image, image_only: true, version, .. }
+                if phases::run_alone(*version) =>
+            {
                 format!("roll out {}, keeping its hand edits", tag(image))
             }
+            Self::UpgradeAddon { image, .. } => format!("roll out {}", tag(image)),
         }
+    }
+
+    /// A backup disrupts nothing, but is of most use just before what does.
+    fn needs_window(&self) -> bool {
+        !matches!(
+            self,
+            Self::PullImages { .. }
+                | Self::TryForwarding { .. }
+                | Self::Steer { avoid: false, .. }
+                | Self::Soak(_)
+                | Self::AwaitAddon { .. }
+                | Self::Uncordon { .. }
+        )
     }
 
     fn temporary_changes(&self) -> Vec<String> {
@@ -176,7 +237,12 @@ impl funicular_core::Action for Action {
                 matches!(self, Self::UpgradeKubelet { .. } | Self::SwapControlPlane { .. }),
                 HOST_UNIT,
             ),
-            (self.restart().is_some_and(|restart| restart.turn_connections_away), FIREWALL_RULE),
+            (
+                matches!(self, Self::TryForwarding { .. })
+                    || self.restart().is_some_and(|restart| restart.turn_away != TurnAway::None),
+                FIREWALL_RULE,
+            ),
+            (matches!(self, Self::Steer { avoid: true, .. }), TAINT),
         ];
         changes
             .into_iter()
@@ -184,4 +250,21 @@ impl funicular_core::Action for Action {
             .map(|(_, change)| change.to_owned())
             .collect()
     }
+}
+
+fn tag(image: &Image) -> String {
+    image.tag().map_or_else(|| image.to_string(), |tag| tag.version.to_string())
+}
+
+/// What new manifests bring, in words.
+fn changes(writes: &BTreeMap<Component, NewManifest>) -> Vec<String> {
+    let server = writes.get(&Component::ApiServer);
+    let controller = writes.iter().find(|(component, _)| component.is_controller());
+    let kubernetes = match (server, controller) {
+        (Some(new), Some(_)) => Some(format!("control plane to {}", tag(&new.image))),
+        (Some(new), None) => Some(format!("API server to {}", tag(&new.image))),
+        (None, new) => new.map(|(_, new)| format!("controllers to {}", tag(&new.image))),
+    };
+    let etcd = writes.get(&Component::Etcd).map(|new| format!("etcd at {}", tag(&new.image)));
+    [kubernetes, etcd, server.map(|_| "renew certificates".into())].into_iter().flatten().collect()
 }

@@ -43,6 +43,18 @@ impl ClusterConfig {
         )
     }
 
+    /// The address and port at which clients reach the API, if it is not one server's own.
+    pub fn endpoint(&self) -> Option<(&str, Option<u16>)> {
+        let endpoint = self.0["controlPlaneEndpoint"].as_str().filter(|at| !at.is_empty())?;
+        let (address, port) = match endpoint.rsplit_once(':') {
+            Some((address, port)) if address.ends_with(']') || !address.contains(':') => {
+                (address, port.parse().ok())
+            }
+            _ => (endpoint, None),
+        };
+        Some((address.trim_matches(['[', ']']), port))
+    }
+
     pub fn version(&self) -> Option<Version> {
         Version::reported(self.0["kubernetesVersion"].as_str()?)
     }
@@ -156,6 +168,18 @@ mod tests {
             assert!(yaml.contains(&format!("- \"{value}\"\n")), "{value:?} is bare in\n{yaml}");
         }
         assert_eq!(ClusterConfig::parse(&yaml).unwrap().etcd_pin(), Some("3.5.30-0"));
+    }
+
+    #[test]
+    fn an_endpoint_may_lack_its_port() {
+        for (text, address, port) in [
+            ("api.example:8443", "api.example", Some(8443)),
+            ("[fd00::1]:443", "fd00::1", Some(443)),
+            ("fd00::1", "fd00::1", None),
+        ] {
+            let config = ClusterConfig(json!({ "controlPlaneEndpoint": text }));
+            assert_eq!(config.endpoint(), Some((address, port)));
+        }
     }
 
     #[test]

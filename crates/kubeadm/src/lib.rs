@@ -10,9 +10,10 @@ mod cri;
 mod edits;
 mod links;
 mod manifest;
-#[cfg(test)]
-mod model;
+#[cfg(any(test, feature = "model"))]
+pub mod model;
 mod observe;
+mod phases;
 mod plan;
 mod scripts;
 mod snapshot;
@@ -20,12 +21,14 @@ mod status;
 mod verify;
 mod work;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use funicular_core::{Failure, Finding, Goal, Plan, Result};
+use funicular_core::{Failure, Finding, Goal, Minor, Plan, Result, Version};
 use funicular_engine::{Actor, Context, Identity, Platform};
+use funicular_policy::About;
 use funicular_release::Mirror;
 
 pub use action::Action;
@@ -35,29 +38,41 @@ pub use snapshot::Snapshot;
 /// How many hosts are asked something at once.
 const HOSTS_AT_ONCE: usize = 16;
 
+/// A host of the inventory.
+pub struct Member {
+    pub ssh: funicular_ssh::Host,
+    pub groups: Vec<String>,
+}
+
 /// One cluster, reached through its hosts.
 pub struct Kubeadm {
-    hosts: Vec<funicular_ssh::Host>,
+    members: Vec<Member>,
+    hosts: HashMap<String, funicular_ssh::Host>,
     mirror: Mirror,
     /// Where etcd snapshots are kept.
     backups: PathBuf,
     /// From the latest observation.
     links: RefCell<Rc<links::Links>>,
     claim: RefCell<act::Claim>,
-    has_backed_up: Cell<bool>,
-    has_reconciled: Cell<bool>,
+    done: RefCell<snapshot::Done>,
+    newest_patches: RefCell<HashMap<Minor, Version>>,
+    /// kubeadm's output, by host and script.
+    renderings: RefCell<HashMap<(String, String), String>>,
 }
 
 impl Kubeadm {
-    pub fn new(hosts: Vec<funicular_ssh::Host>, mirror: Mirror, backups: PathBuf) -> Self {
+    pub fn new(members: Vec<Member>, mirror: Mirror, backups: PathBuf) -> Self {
+        let by_name = |member: &Member| (member.ssh.name().to_owned(), member.ssh.clone());
         Self {
-            hosts,
+            hosts: members.iter().map(by_name).collect(),
+            members,
             mirror,
             backups,
             links: RefCell::default(),
             claim: RefCell::default(),
-            has_backed_up: Cell::new(false),
-            has_reconciled: Cell::new(false),
+            done: RefCell::default(),
+            newest_patches: RefCell::default(),
+            renderings: RefCell::default(),
         }
     }
 
@@ -72,8 +87,7 @@ impl Kubeadm {
     }
 
     fn host(&self, name: &str) -> Result<&funicular_ssh::Host> {
-        let host = self.hosts.iter().find(|host| host.name() == name);
-        host.ok_or_else(|| Failure::new(format!("{name} is not in the inventory")))
+        self.hosts.get(name).ok_or_else(|| Failure::new(format!("{name} is not in the inventory")))
     }
 }
 
@@ -82,12 +96,14 @@ impl Platform for Kubeadm {
     type Action = Action;
 
     async fn settle(&self, cx: &Context) -> Result<bool> {
-        act::settle(&self.hosts, cx).await
+        act::settle(&self.members, cx).await
     }
 
     async fn observe(&self, goal: Option<&Goal>, cx: &Context) -> Result<Snapshot> {
         let mut snapshot = observe::cluster(self, observe::Unreachable::Fails).await?;
-        if let Some(goal) = goal.filter(|goal| check::allows_staging(&snapshot, goal)) {
+        let Some(goal) = goal else { return Ok(snapshot) };
+        snapshot.releases = observe::releases(self, &snapshot, goal).await?;
+        if check::allows_staging(&snapshot, goal) {
             observe::target(self, &mut snapshot, goal, cx).await?;
         }
         Ok(snapshot)
@@ -98,6 +114,23 @@ impl Platform for Kubeadm {
             id: snapshot.objects.cluster_id.clone(),
             name: snapshot.config.name(),
             version: snapshot.api_server_versions().min(),
+        }
+    }
+
+    fn about(snapshot: &Snapshot, goal: &Goal, subject: Option<&str>) -> About {
+        let host = subject.and_then(|name| snapshot.host(name).ok());
+        let pools = &goal.rollout.pools;
+        let is_pool = |name: &&str| pools.all().iter().any(|pool| pool.name == *name);
+        About {
+            cluster: snapshot.config.name(),
+            target: goal.version().to_string(),
+            host: host.map(|host| host.name.clone()),
+            address: host.map(|host| host.address.clone()),
+            node: host.map(|host| host.node.clone()),
+            pool: host
+                .map(|host| host.pool_name(pools))
+                .or(subject.filter(is_pool))
+                .map(str::to_owned),
         }
     }
 
@@ -114,12 +147,17 @@ impl Platform for Kubeadm {
     }
 
     async fn claim(&self, snapshot: &Snapshot, holder: &str) -> Result<()> {
-        self.claim.replace(act::Claim::make(&self.hosts, snapshot, holder).await?);
+        self.claim.replace(act::Claim::make(&self.members, snapshot, holder).await?);
         Ok(())
     }
 
     fn actor<'a>(&'a self, snapshot: &'a Snapshot, goal: &'a Goal) -> impl Actor<Action = Action> {
         act::Acting::new(self, snapshot, goal)
+    }
+
+    async fn rest(&self, cx: &Context) -> Result<()> {
+        self.done.borrow_mut().backup = false;
+        act::stop_steering(self, cx).await
     }
 }
 

@@ -21,7 +21,7 @@ pub struct Links {
 
 pub struct PlaneLink {
     pub host: String,
-    credentials: Credentials,
+    pub credentials: Credentials,
     /// The API server and the controllers.
     components: BTreeMap<Component, Api>,
     pub etcd: Option<funicular_etcd::Client>,
@@ -63,6 +63,7 @@ impl Links {
 impl PlaneLink {
     /// Reads the host's own credentials, which are then only ever held in memory.
     pub async fn open(host: &funicular_ssh::Host, plane: &ControlPlane) -> Result<Self> {
+        host.stay_connected();
         let [kubeconfig] = scripts::read(host, [scripts::ADMIN_KUBECONFIG]).await?;
         let credentials = Credentials::embedded_in(&kubeconfig).await.map_err(|failure| {
             failure

@@ -1,22 +1,25 @@
 //! A model of a cluster for tests: it yields snapshots, and knows what each action does to them.
 
+#![allow(clippy::unwrap_used, reason = "only tests and benchmarks use it")]
+
 use std::collections::BTreeSet;
 
 use funicular_cluster::workload::Workload;
-use funicular_cluster::{Cordon, Node, Objects};
-use funicular_core::{Goal, Image, Release, Version};
+use funicular_cluster::{Budget, Node, Objects, Owner, Pod};
+use funicular_core::{Canaries, Goal, Image, Pool, Pools, Release, Share, Version};
 use funicular_etcd::{Member, Report, Survey};
 use serde_json::json;
 
-use crate::action::Action;
 use crate::config::ClusterConfig;
 use crate::manifest::{Component, Manifest};
 use crate::snapshot::{
-    Addon, Binary, ControlPlane, Host, Kubelet, Manifests, Rendered, Snapshot, Target,
+    Addon, Binary, ControlPlane, Done, Firewall, Host, Images, Kubelet, Manifests, Rendered,
+    Snapshot, Target,
 };
-use crate::work::Work;
+use crate::work::{Work, route};
 use crate::{check, scripts};
 
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const OLD: Version = Version::new(1, 33, 4);
 pub const NEW: Version = Version::new(1, 34, 3);
 
@@ -24,7 +27,7 @@ fn image(name: &str, tag: &str) -> Image {
     format!("registry.example/{name}:{tag}").parse().unwrap()
 }
 
-pub fn manifest(component: Component, tag: &str) -> Manifest {
+pub(crate) fn manifest(component: Component, tag: &str) -> Manifest {
     let pod = json!({
         "kind": "Pod",
         "metadata": { "name": component },
@@ -64,6 +67,7 @@ fn host(name: String, version: Version, control_plane: Option<ControlPlane>) -> 
     };
     Host {
         node: name.clone(),
+        hostname: name.clone(),
         boot_id: name.clone(),
         kubelet: Kubelet {
             running: Some(version),
@@ -90,7 +94,7 @@ pub fn cluster(planes: u64, workers: usize, version: Version, etcd: &str) -> Sna
             .collect(),
         manifests,
         controllers_are_local: true,
-        firewall: Some("iptables".into()),
+        firewall: Some(Firewall { program: "iptables", has_nat: true, filters_input: false }),
         ..ControlPlane::default()
     };
     let mut hosts: Vec<_> =
@@ -100,9 +104,8 @@ pub fn cluster(planes: u64, workers: usize, version: Version, etcd: &str) -> Sna
         name: host.node.clone(),
         boot_id: host.boot_id.clone(),
         is_control_plane: host.control_plane.is_some(),
-        unready: None,
         kubelet: Some(version),
-        cordon: Cordon::None,
+        ..Node::default()
     };
     let report = |member| Report {
         cluster: 1,
@@ -124,7 +127,7 @@ pub fn cluster(planes: u64, workers: usize, version: Version, etcd: &str) -> Sna
         config: ClusterConfig::parse(&config.to_string()).unwrap(),
         shared_kubelet_config: Some(json!({ "staticPodPath": scripts::MANIFESTS })),
         registered_api_servers: vec!["10.0.0.1".into()],
-        controller_leader: None,
+        controller_leader: Some("cp1".into()),
         etcd: Survey {
             members: (1..=planes)
                 .map(|id| Member { id, name: format!("cp{id}"), is_learner: false })
@@ -132,10 +135,65 @@ pub fn cluster(planes: u64, workers: usize, version: Version, etcd: &str) -> Sna
             reports: (1..=planes).map(|id| (format!("cp{id}"), Ok(report(id)))).collect(),
         },
         addons: [Addon::CoreDns, Addon::KubeProxy].map(workload).into(),
-        is_reconciled: false,
-        is_backed_up: false,
+        service_address: None,
+        done: Done::default(),
+        releases: Vec::new(),
         target: None,
     }
+}
+
+/// A cluster at `from` with thirty pods on each worker, staged for `NEW`. Its workers are in three
+/// zones and two pools, with canaries and soaks, and half of its workloads have a budget.
+pub fn large(workers: usize, from: Version) -> (Snapshot, Goal) {
+    let mut cluster = cluster(3, workers, from, "3.5.21-0");
+    for (number, (host, node)) in
+        cluster.hosts.iter_mut().zip(&mut cluster.objects.nodes).enumerate()
+    {
+        host.groups = vec![if number % 5 == 0 { "gpu" } else { "general" }.into()];
+        host.labels = (0..12).map(|n| (format!("example.net/label-{n}"), "value".into())).collect();
+        host.labels.insert(ZONE.into(), format!("zone-{}", number % 3));
+        node.labels.clone_from(&host.labels);
+    }
+    let pool = |name| Pool {
+        max_unavailable: Share::Percent(10),
+        canaries: Canaries::First(2),
+        soak: std::time::Duration::from_mins(10),
+        one_zone_at_a_time: true,
+        ..Pool::new(name)
+    };
+    let mut goal = goal(NEW);
+    goal.rollout.pools =
+        Pools::new(vec![Pool { groups: vec!["gpu".into()], ..pool("gpu") }, pool(Pool::REST)]);
+
+    let mut cluster = cluster.staged(&goal);
+    let budget = |workload: usize| {
+        workload.is_multiple_of(2).then(|| format!("team-{}/app-{workload}", workload % 200))
+    };
+    let pod = |number: usize| {
+        let workload = number / 10;
+        Pod {
+            namespace: format!("team-{}", workload % 200),
+            name: format!("app-{workload}-5d8f7c9b6d-{number:05x}"),
+            uid: format!("{number:036}"),
+            node: format!("w{}", number % workers + 1),
+            owner: Some(Owner {
+                kind: "ReplicaSet".into(),
+                name: format!("app-{workload}-5d8f7c9b6d"),
+                uid: format!("{workload:036}"),
+                keeps_replicas: true,
+            }),
+            budgets: budget(workload).into_iter().collect(),
+            has_empty_dir: workload.is_multiple_of(7),
+            is_ready: true,
+            ..Pod::default()
+        }
+    };
+    cluster.objects.pods = (0..workers * 30).map(pod).collect();
+    let budgets = (0..workers * 3).filter_map(budget).enumerate();
+    cluster.objects.budgets = budgets
+        .map(|(n, name)| Budget { name, allowed: usize::from(n % 100 != 0), is_hopeless: false })
+        .collect();
+    (cluster, goal)
 }
 
 impl Snapshot {
@@ -150,57 +208,87 @@ impl Snapshot {
     /// What `observe` would return for this goal.
     pub(crate) fn staged(&self, goal: &Goal) -> Self {
         let mut staged = self.clone();
-        if !check::allows_staging(self, goal) {
+        let newest =
+            |(minor, settled): (_, Option<_>)| settled.unwrap_or(Version { minor, patch: 9 });
+        staged.releases = route::minors_between(self, goal).into_iter().map(newest).collect();
+        if !check::allows_staging(&staged, goal) {
             return staged;
         }
-        let version = goal.version();
+        let versions = Work::new(&staged, goal).route;
+        let images = |&version: &Version| {
+            let addons = [Addon::CoreDns, Addon::KubeProxy]
+                .map(|addon| (addon, addon_image(addon, version)));
+            (
+                version,
+                Images {
+                    pause: image("pause", &format!("3.{}", version.minor.1)),
+                    addons: addons.into(),
+                },
+            )
+        };
         staged.target = Some(Target {
             etcd: image("etcd", self.config.etcd_pin().unwrap()),
-            pause: image("pause", "3.10"),
-            addons: [Addon::CoreDns, Addon::KubeProxy]
-                .map(|addon| (addon, addon_image(addon, version)))
-                .into(),
+            images: versions.iter().map(images).collect(),
             missing_images: BTreeSet::new(),
         });
         for (host, plane) in self.control_planes().filter(|_| goal.scope.covers_control_plane()) {
-            let route = Work { snapshot: &staged, goal }.etcd_route(plane).unwrap();
+            let route = Work::new(&staged, goal).etcd_route(plane).unwrap();
             let etcd = plane.manifests[&Component::Etcd].image.tag().unwrap().to_string();
             let written = Component::ALL[1..]
                 .iter()
                 .map(|component| plane.manifests[component].version().unwrap());
             staged.plane_mut(&host.name).rendered = Rendered {
                 originals: written.map(|version| manifests(version, &etcd)).collect(),
-                next: manifests(version, &route.first.to_string()),
+                next: versions
+                    .iter()
+                    .map(|&at| (at, manifests(at, &route.first.to_string())))
+                    .collect(),
                 last_etcd: route.last.map(|last| manifest(Component::Etcd, &last.to_string())),
             };
         }
         staged
     }
 
-    pub(crate) fn apply(&mut self, action: &Action) {
+    #[cfg(test)]
+    pub(crate) fn apply(&mut self, action: &crate::Action) {
+        use funicular_cluster::Cordon;
+
+        use crate::Action;
+
+        for (component, new) in action.writes() {
+            let (plane, tag) =
+                (self.plane_mut(funicular_core::Action::subject(action)), new.image.tag().unwrap());
+            plane.manifests.insert(component, manifest(component, &tag.to_string()));
+            plane.running.insert(component, Ok(tag.version));
+        }
         match action {
+            Action::SwapControlPlane { .. } | Action::AwaitAddon { .. } => {}
             Action::PullImages { host, images } => {
                 let present = self.host_mut(host).images.as_mut().unwrap().as_mut().unwrap();
                 present.extend(images.iter().map(Image::canonical));
             }
-            Action::BackUpEtcd { .. } => self.is_backed_up = true,
-            Action::SwapControlPlane { host, writes, .. } => {
-                let plane = self.plane_mut(host);
-                for (&component, new) in writes {
-                    let tag = new.image.tag().unwrap();
-                    plane.manifests.insert(component, manifest(component, &tag.to_string()));
-                    plane.running.insert(component, Ok(tag.version));
+            Action::BackUpEtcd { .. } => self.done.backup = true,
+            Action::TryForwarding { host } => self.done.forwarding.extend([(host.clone(), true)]),
+            Action::Soak(soak) => self.done.soaks.extend([soak.clone()]),
+            Action::Steer { version, avoid } => {
+                self.done.steered = Some(*version);
+                for (node, host) in self.objects.nodes.iter_mut().zip(&self.hosts) {
+                    node.is_avoided = *avoid && host.kubelet.running < Some(*version);
                 }
             }
             Action::Reconcile { version } => {
                 self.config = self.config.clone().at_version(*version);
-                self.is_reconciled = true;
+                self.done.reconciled = Some(*version);
             }
             Action::PinEtcd { tag } => self.config = self.config.clone().with_etcd(tag),
             Action::UpgradeKubelet { host, version, .. } => {
                 let upgraded = self.host_mut(host);
                 upgraded.kubelet.running = Some(*version);
                 upgraded.binaries.values_mut().for_each(|binary| binary.version = Some(*version));
+                self.objects
+                    .nodes
+                    .iter_mut()
+                    .for_each(|node| node.is_avoided &= node.name != *host);
                 self.apply(&Action::Uncordon { host: host.clone() });
             }
             Action::Uncordon { host } => {

@@ -1,15 +1,17 @@
 //! Everything that was observed of a kubeadm cluster, as plain data.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use funicular_cluster::csr::Machine;
 use funicular_cluster::workload::Workload;
 use funicular_cluster::{Node, Objects};
-use funicular_core::{Failure, Image, Result, Version};
+use funicular_core::{Failure, Image, Pool, Pools, Result, Version};
 use funicular_etcd::Survey;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::action::Soak;
 use crate::config::{ClusterConfig, Place};
 use crate::manifest::{Component, Endpoint, Manifest, flag};
 use crate::scripts::staged_path;
@@ -24,26 +26,48 @@ pub struct Snapshot {
     pub(crate) shared_kubelet_config: Option<Value>,
     /// The addresses behind the `kubernetes` Service.
     pub(crate) registered_api_servers: Vec<String>,
+    /// That Service's own address.
+    pub(crate) service_address: Option<IpAddr>,
     pub(crate) controller_leader: Option<String>,
     pub(crate) etcd: Survey,
     /// Those that kubeadm installed and still looks after.
     pub(crate) addons: BTreeMap<Addon, Workload>,
-    /// This process has taken a verified snapshot of etcd.
-    pub(crate) is_backed_up: bool,
-    /// This process has run kubeadm's phases for configuration and roles.
-    pub(crate) is_reconciled: bool,
+    pub(crate) done: Done,
+    /// One release of each minor that the goal leads through, oldest first.
+    pub(crate) releases: Vec<Version>,
     /// Present once a goal has been staged.
     pub(crate) target: Option<Target>,
 }
 
-/// What the target's kubeadm wants, given the cluster's configuration.
+/// What this process has done that the cluster does not show. Another process does it again.
+#[derive(Clone, Default)]
+pub struct Done {
+    /// It has taken a verified snapshot of etcd.
+    pub backup: bool,
+    /// It has run this version's phases for configuration and roles.
+    pub reconciled: Option<Version>,
+    /// It has tainted the nodes that wait for this version.
+    pub steered: Option<Version>,
+    pub soaks: BTreeSet<Soak>,
+    /// Whether each host that was tried can pass connections to another API server.
+    pub forwarding: BTreeMap<String, bool>,
+}
+
+/// What kubeadm wants, given the cluster's configuration.
 #[derive(Clone)]
 pub struct Target {
+    /// The goal's own choice of etcd.
     pub etcd: Image,
-    pub pause: Image,
-    pub addons: BTreeMap<Addon, Image>,
+    /// For each version on the way.
+    pub images: BTreeMap<Version, Images>,
     /// Needed images for which their registry answered "not found".
     pub missing_images: BTreeSet<Image>,
+}
+
+#[derive(Clone)]
+pub struct Images {
+    pub pause: Image,
+    pub addons: BTreeMap<Addon, Image>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -60,6 +84,13 @@ pub struct Host {
     pub name: String,
     /// What its kubelet calls it.
     pub node: String,
+    pub hostname: String,
+    /// In the inventory.
+    pub address: String,
+    /// In the inventory.
+    pub groups: Vec<String>,
+    /// Its node's.
+    pub labels: BTreeMap<String, String>,
     pub boot_id: String,
     /// As in the download site's paths.
     pub arch: String,
@@ -108,9 +139,20 @@ pub struct ControlPlane {
     pub running: BTreeMap<Component, Result<Version>>,
     /// Its controller-manager and scheduler talk to its own API server, not to a balancer.
     pub controllers_are_local: bool,
-    /// `iptables` or `ip6tables`, if the right one works.
-    pub firewall: Option<String>,
+    /// `None` unless iptables works for the API server's address family.
+    pub firewall: Option<Firewall>,
+    /// Where the cluster's endpoint leads from this host.
+    pub endpoint_address: Option<IpAddr>,
     pub rendered: Rendered,
+}
+
+#[derive(Clone)]
+pub struct Firewall {
+    /// `iptables` or `ip6tables`.
+    pub program: &'static str,
+    pub has_nat: bool,
+    /// The owner limits who may connect to this host. Forwarded connections would get past that.
+    pub filters_input: bool,
 }
 
 /// Empty on a host whose manifests need no change.
@@ -118,7 +160,8 @@ pub struct ControlPlane {
 pub struct Rendered {
     /// By the kubeadm of each version that wrote the manifests now on disk.
     pub originals: Vec<Manifests>,
-    pub next: Manifests,
+    /// For each version on the way.
+    pub next: BTreeMap<Version, Manifests>,
     /// For a last stage that changes etcd's minor.
     pub last_etcd: Option<Manifest>,
 }
@@ -130,6 +173,45 @@ impl Snapshot {
 
     pub(crate) fn api_server_versions(&self) -> impl Iterator<Item = Version> {
         self.control_planes().filter_map(|(_, plane)| plane.version_of(Component::ApiServer))
+    }
+
+    /// What it says it is, or else what its DaemonSet does: its metrics may be out of reach.
+    pub(crate) fn kube_proxy_on(&self, host: &Host) -> Option<Version> {
+        host.kube_proxy
+            .or_else(|| Some(self.addons.get(&Addon::KubeProxy)?.image.as_ref()?.tag()?.version))
+    }
+
+    /// Whether the leading controller-manager is on this host, or might be.
+    pub(crate) fn may_lead(&self, host: &Host) -> bool {
+        self.controller_leader.as_ref().is_none_or(|leader| *leader == host.hostname)
+    }
+
+    /// Whether upgrading its kubelet evicts nothing and stops no leader, so that it can go on
+    /// beside a rollout.
+    pub(crate) fn goes_unnoticed(&self, host: &Host) -> bool {
+        host.control_plane.is_some() && !self.may_lead(host) && !self.has_pods(host)
+    }
+
+    /// Whether a drain of this host would evict anything.
+    pub(crate) fn has_pods(&self, host: &Host) -> bool {
+        self.objects.pods.iter().any(|pod| pod.node == host.node)
+    }
+
+    /// The oldest API server or controller.
+    pub(crate) fn oldest_control_plane(&self) -> Option<Version> {
+        self.control_planes().flat_map(|(_, plane)| plane.kubernetes_versions()).min()
+    }
+
+    /// The cluster's endpoint, if it is an address that kube-vip or keepalived moves among the
+    /// control planes.
+    pub(crate) fn moving_address(&self) -> Option<IpAddr> {
+        self.control_planes().find_map(|(host, plane)| {
+            let is_its_own =
+                |address: &IpAddr| plane.api_server().advertised().address.parse() == Ok(*address);
+            plane
+                .endpoint_address
+                .filter(|address| host.machine.addresses.contains(address) && !is_its_own(address))
+        })
     }
 
     pub(crate) fn host(&self, name: &str) -> Result<&Host> {
@@ -158,6 +240,13 @@ impl Addon {
 }
 
 impl Host {
+    pub fn pool_name<'a>(&self, pools: &'a Pools) -> &'a str {
+        match self.control_plane {
+            Some(_) => Pool::CONTROL_PLANE,
+            None => &pools.of(&self.labels, &self.groups).name,
+        }
+    }
+
     pub fn installed(&self, binary: &str) -> Option<Version> {
         self.binaries.get(binary)?.version
     }
@@ -244,6 +333,11 @@ impl ControlPlane {
 
     pub fn version_of(&self, component: Component) -> Option<Version> {
         self.running.get(&component)?.as_ref().ok().copied()
+    }
+
+    /// Of the API server and the controllers.
+    pub fn kubernetes_versions(&self) -> impl Iterator<Item = Version> {
+        Component::ALL[1..].iter().filter_map(|&component| self.version_of(component))
     }
 
     /// Whether both the manifest and the process are at `version`.

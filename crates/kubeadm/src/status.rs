@@ -3,22 +3,22 @@
 use std::collections::BTreeMap;
 
 use funicular_cluster::Node;
-use funicular_core::{HostStatus, Status, Version, text};
+use funicular_core::{HostStatus, Pool, Pools, Status, Version, text};
 
 use crate::snapshot::{Host, Snapshot};
 
 impl Snapshot {
     /// `heading_for` is the target of an unfinished run, if there is one.
-    pub fn status(&self, heading_for: Option<Version>) -> Status {
+    pub fn status(&self, heading_for: Option<Version>, pools: &Pools) -> Status {
         let mut nodes = self.nodes();
         let mut hosts: Vec<_> = self
             .hosts
             .iter()
-            .map(|host| self.host_status(host, nodes.remove(host.node.as_str())))
+            .map(|host| self.host_status(host, nodes.remove(host.node.as_str()), pools))
             .collect();
         for (name, failure) in &self.unreachable {
             let node = nodes.remove(name.as_str());
-            let pool = Node::pool(node.is_some_and(|node| node.is_control_plane));
+            let pool = node.map_or_else(|| Pool::REST.to_owned(), |node| node.status(pools).pool);
             hosts.push(HostStatus {
                 name: text::scrub(name),
                 pool,
@@ -27,19 +27,19 @@ impl Snapshot {
             });
         }
         hosts.extend(nodes.into_values().map(|node| {
-            let mut status = node.status();
+            let mut status = node.status(pools);
             status.conditions.push("not matched to a host in the inventory".into());
             status
         }));
         Status::of(&self.api_server_versions().collect::<Vec<_>>(), hosts, heading_for)
     }
 
-    fn host_status(&self, host: &Host, node: Option<&Node>) -> HostStatus {
+    fn host_status(&self, host: &Host, node: Option<&Node>, pools: &Pools) -> HostStatus {
         let mut running = BTreeMap::from([("kubelet".to_owned(), host.kubelet.running)]);
         running.extend(host.kube_proxy.map(|version| ("kube-proxy".to_owned(), Some(version))));
         let mut conditions = node.map_or_else(
             || vec!["not a node of this cluster".into()],
-            |node| node.status().conditions,
+            |node| node.status(pools).conditions,
         );
         for (component, version) in host.control_plane.iter().flat_map(|plane| &plane.running) {
             running.insert(component.to_string(), version.as_ref().ok().copied());
@@ -61,7 +61,7 @@ impl Snapshot {
         );
         HostStatus {
             name: text::scrub(&host.name),
-            pool: Node::pool(host.control_plane.is_some()),
+            pool: host.pool_name(pools).to_owned(),
             running,
             conditions,
         }

@@ -3,17 +3,19 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use funicular_core::text::{self, shell_word};
 use funicular_core::{Failure, Result};
 use openssh::{ForwardType, Socket, Stdio};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::master::Master;
 use crate::script::MARK;
-use crate::{Destination, Script, Tunnel};
+use crate::switchboard::Line;
+use crate::{Destination, Script, Switchboard, Tunnel};
 
 /// sshd allows ten sessions on a connection by default, and the master holds one.
 const SESSIONS: usize = 8;
@@ -28,12 +30,28 @@ struct Shared {
     destination: Destination,
     connection: Mutex<Option<Connection>>,
     sessions: Semaphore,
+    switchboard: Arc<Switchboard>,
+    stays_connected: AtomicBool,
+}
+
+impl Line for Shared {
+    fn hang_up(&self) -> bool {
+        let is_idle =
+            self.sessions.available_permits() == SESSIONS && !self.stays_connected.load(Relaxed);
+        is_idle && self.connection.try_lock().map(|mut connection| *connection = None).is_ok()
+    }
 }
 
 struct Connection {
     master: Arc<Master>,
     /// The local socket that leads to each address and port.
     forwards: HashMap<(String, u16), PathBuf>,
+}
+
+enum Input<'a> {
+    Text(&'a str),
+    /// Handed to `ssh`, which reads it itself.
+    File(std::fs::File),
 }
 
 #[derive(Debug)]
@@ -49,9 +67,19 @@ impl Output {
 }
 
 impl Host {
-    pub fn new(destination: Destination) -> Self {
-        let sessions = Semaphore::new(SESSIONS);
-        Self(Arc::new(Shared { destination, connection: Mutex::new(None), sessions }))
+    pub fn new(destination: Destination, switchboard: &Arc<Switchboard>) -> Self {
+        Self(Arc::new(Shared {
+            destination,
+            connection: Mutex::new(None),
+            sessions: Semaphore::new(SESSIONS),
+            switchboard: switchboard.clone(),
+            stays_connected: AtomicBool::new(false),
+        }))
+    }
+
+    /// For a host whose tunnels stay open: its connection is never closed to make room.
+    pub fn stay_connected(&self) {
+        self.0.stays_connected.store(true, Relaxed);
     }
 
     pub fn name(&self) -> &str {
@@ -66,7 +94,7 @@ impl Host {
     pub async fn run(&self, script: &Script) -> Result<Output> {
         let text = script.text();
         let mut output =
-            self.execute(&script.purpose, "sh -s", text.as_bytes(), script.timeout).await?;
+            self.execute(&script.purpose, "sh -s", Input::Text(&text), script.timeout).await?;
         let start = output.stdout.windows(MARK.len()).position(|bytes| bytes == MARK.as_bytes());
         let start = start.ok_or_else(|| {
             Failure::new(format!("{}: its login shell did not run our script", self.name()))
@@ -78,11 +106,12 @@ impl Host {
 
     /// Copies a local file to `target`, readable by root alone, at low priority.
     pub async fn upload(&self, source: &Path, target: &str, timeout: Duration) -> Result<()> {
-        let file = tokio::fs::File::open(source).await;
+        let file = std::fs::File::open(source);
         let file = file.map_err(|e| Failure::cannot(format!("read {}", source.display()), &e))?;
         let command = format!("nice sh -c 'umask 077; cat >\"$0\"' {}", shell_word(target));
-        let file = tokio::io::BufReader::with_capacity(1 << 20, file);
-        self.execute(&format!("write {target}"), &command, file, timeout).await.map(drop)
+        self.execute(&format!("write {target}"), &command, Input::File(file), timeout)
+            .await
+            .map(drop)
     }
 
     /// Connections to `address` and `port` as the host itself sees them.
@@ -109,6 +138,7 @@ impl Host {
     }
 
     async fn connected<'a>(&self, slot: &'a mut Option<Connection>) -> Result<&'a mut Connection> {
+        self.0.switchboard.make_room_for(Arc::downgrade(&self.0) as _);
         let connection = match slot.take().filter(|connection| connection.master.is_alive()) {
             Some(connection) => connection,
             None => Connection {
@@ -123,9 +153,10 @@ impl Host {
         &self,
         purpose: &str,
         command: &str,
-        input: impl tokio::io::AsyncBufRead + Unpin,
+        input: Input<'_>,
         timeout: Duration,
     ) -> Result<Output> {
+        let _turn = self.0.switchboard.turn().await;
         let _session = self.0.sessions.acquire().await;
         let master = self.connected(&mut *self.0.connection.lock().await).await?.master.clone();
         let sudo = if master.is_root { "" } else { "sudo -n " };
@@ -160,18 +191,22 @@ impl Host {
 async fn converse(
     master: &Master,
     command: &str,
-    mut input: impl tokio::io::AsyncBufRead + Unpin,
+    input: Input<'_>,
 ) -> Result<(bool, Output), openssh::Error> {
     // The library mistakes status 127 for a failure of its own and would lose the output.
     let mut command = master.session.raw_command(format!("{command} || exit 1"));
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let (stdin, text) = match input {
+        Input::Text(text) => (Stdio::piped(), text),
+        Input::File(file) => (file.into(), ""),
+    };
+    command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().await?;
     let (stdin, stdout, stderr) =
         (child.stdin().take(), child.stdout().take(), child.stderr().take());
     let send = async {
         if let Some(mut stdin) = stdin {
             // A command that stops reading has failed, and its own complaint says more.
-            let _ = tokio::io::copy_buf(&mut input, &mut stdin).await;
+            let _ = stdin.write_all(text.as_bytes()).await;
         }
     };
     let ((), stdout, stderr) = tokio::join!(send, read(stdout), read(stderr));

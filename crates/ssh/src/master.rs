@@ -167,7 +167,14 @@ fn options(settings: &str) -> Vec<String> {
     if has("serveraliveinterval 0") {
         options.push("ServerAliveInterval=5");
     }
-    options.into_iter().map(|option| format!("-o{option}")).collect()
+    let ciphers = settings.lines().find_map(|line| line.strip_prefix("ciphers ")).map(|allowed| {
+        // The same ciphers in another order. Most processors do this one several times as fast as
+        // ssh's usual first choice, and every host is sent some 200 MiB.
+        let mut allowed: Vec<_> = allowed.split(',').collect();
+        allowed.sort_by_key(|cipher| !cipher.contains("-gcm@"));
+        format!("Ciphers={}", allowed.join(","))
+    });
+    options.into_iter().chain(ciphers.as_deref()).map(|option| format!("-o{option}")).collect()
 }
 
 #[cfg(test)]
@@ -179,6 +186,12 @@ mod tests {
         let strict = |settings| options(settings).contains(&"-oStrictHostKeyChecking=yes".into());
         assert!(strict("stricthostkeychecking false\n") && strict("stricthostkeychecking ask\n"));
         assert!(!strict("stricthostkeychecking accept-new\n"));
+    }
+
+    #[test]
+    fn the_users_ciphers_are_only_reordered() {
+        let chosen = options("ciphers aes256-ctr,aes256-gcm@openssh.com\n").pop();
+        assert_eq!(chosen.as_deref(), Some("-oCiphers=aes256-gcm@openssh.com,aes256-ctr"));
     }
 
     #[test]

@@ -53,6 +53,11 @@ impl Script {
         format!("{name}={}\n", shell_word(&value.to_string()))
     }
 
+    /// The same for two scripts that would do the same.
+    pub fn fingerprint(&self) -> String {
+        funicular_core::text::sha256(self.text().as_bytes())
+    }
+
     /// The text for `sh -s`. It travels on standard input, which keeps it out of `ps` and sudo's
     /// log. The braces make the shell read all of it first: half a script never runs.
     pub(crate) fn text(&self) -> String {

@@ -34,7 +34,11 @@ pub async fn assess<P: Platform>(
     let findings = Finding::weigh(P::check(&snapshot, goal), accepted);
     let mut plan = None;
     if let Some(goal) = goal.filter(|_| Verdict::of(&findings) == Verdict::Ready) {
-        let violations = P::verify(&snapshot, goal, plan.insert(P::plan(&snapshot, goal)));
+        let plan = plan.insert(P::plan(&snapshot, goal));
+        if !plan.is_empty() {
+            plan.disruption.extend(cx.policy.describe());
+        }
+        let violations = P::verify(&snapshot, goal, plan);
         if !violations.is_empty() {
             return Err(Failure::new(
                 "funicular made a plan that breaks its own safety rules, and will not use it",

@@ -10,7 +10,10 @@ use std::time::Duration;
 use funicular_core::{
     Failure, Finding, Goal, Happening, Outcome, Plan, Result, StepId, Verdict, text,
 };
-use funicular_engine::{Context, Identity, Journal, Platform, Run, Seen, run_stage};
+use funicular_engine::{
+    Context, Hooked, Identity, Journal, Platform, Run, Seen, StageEnd, confirm_earlier, run_stage,
+};
+use funicular_policy::Moment;
 
 use crate::{Assessment, assess};
 
@@ -78,31 +81,86 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
         let Self { platform, goal, cx, .. } = *self;
         let found_work_going = cx.stop.or(platform.settle(cx)).await?;
         let mut seen = cx.stop.or(assess(platform, Some(goal), &goal.accepted, cx)).await?;
-        let unfinished = self.lock_journal(&seen.cluster).await?;
-        if (found_work_going || unfinished.is_some()) && is_settling(&seen) {
+        let earlier = self.lock_journal(&seen.cluster).await?;
+        let resumes = earlier.as_ref().is_some_and(|run| run.target() == Some(goal.version()));
+        if let Some(run) = &earlier {
+            // They undo what an earlier consent allowed, so no finding holds them up.
+            let owed = Hooked::left_by(run, |subject| P::about(&seen.snapshot, goal, subject));
+            let mut owed = if resumes { owed.for_steps() } else { owed };
+            self.within_earlier_run(&seen.cluster, owed.after_failure(cx)).await?;
+        }
+        if (found_work_going || resumes) && is_settling(&seen) {
             seen = self.reassess().await?;
         }
-        let mut plan = self.take_plan(&mut seen).await?;
+        let plan = self.take_plan(&mut seen).await?;
+        if let Some(run) = &earlier {
+            let (actor, about) = (platform.actor(&seen.snapshot, goal), |subject: Option<&str>| {
+                P::about(&seen.snapshot, goal, subject)
+            });
+            self.within_earlier_run(&seen.cluster, confirm_earlier(run, about, &actor, cx)).await?;
+        }
+        let unfinished = self.journal.latest(&seen.cluster.id).await?.filter(|_| resumes);
+        // A run that resumes may owe its last hook already.
+        let about = P::about(&seen.snapshot, goal, None);
+        let mut hooked = unfinished
+            .as_ref()
+            .map(|run| Hooked::left_by(run, |_| about.clone()))
+            .unwrap_or_default();
         if plan.is_empty() {
             if let Some(run) = unfinished {
                 self.record_to(&seen.cluster, &run.id, run.events.len()).await;
             }
-            return Ok(());
+            return hooked.after(cx).await;
         }
 
         self.ask(&seen.cluster, &plan, false).await?;
-        let mut agreed: HashSet<StepId> = plan.steps().map(|step| step.id.clone()).collect();
         self.begin(&seen, &plan, unfinished).await?;
+        let result = self.run_stages(seen, plan, &mut hooked).await;
+        self.rest().await;
+        match result {
+            Ok(()) => hooked.after(cx).await?,
+            Err(_) => hooked.give_up(cx).await,
+        }
+        result
+    }
 
+    async fn run_stages(
+        &mut self,
+        mut seen: Assessment<P>,
+        mut plan: Plan<P::Action>,
+        hooked: &mut Hooked,
+    ) -> Result<()> {
+        let Self { platform, goal, cx, .. } = *self;
+        let mut is_announced = false;
+        let mut agreed: HashSet<StepId> = plan.steps().map(|step| step.id.clone()).collect();
         let mut finished = HashSet::new();
         while let Some(stage) = plan.stages.first() {
-            if let Some(step) = stage.steps.iter().find(|step| !finished.insert(step.id.clone())) {
+            if let Some(step) = stage.steps.iter().find(|step| finished.contains(&step.id)) {
                 return Err(Failure::new(format!("{}: \"{}\" finished, but its result is gone", step.subject, step.title))
                     .remedy("Find what undoes it: configuration management, or a kubelet freeing a full disk."));
             }
             cx.stop.check()?;
-            self.changed_cluster |= stage.changes_cluster;
-            run_stage(stage, &plan.limits, &platform.actor(&seen.snapshot, goal), cx).await?;
+            // A hook that silences alerts must not run days before the first window.
+            if !is_announced && cx.window_is_open() {
+                is_announced = true;
+                hooked
+                    .before(&[Moment::BeforeRun], &P::about(&seen.snapshot, goal, None), cx)
+                    .await?;
+            }
+            let end = if is_announced || !stage.changes_cluster {
+                self.changed_cluster |= stage.changes_cluster;
+                run_stage(stage, &plan.limits, &platform.actor(&seen.snapshot, goal), cx).await?
+            } else {
+                StageEnd::OutOfWindow
+            };
+            if end == StageEnd::Finished {
+                finished.extend(stage.steps.iter().map(|step| step.id.clone()));
+            } else {
+                self.rest().await;
+                cx.wait_for_window().await?;
+                // After a pause, a backup is worth taking again, and an image may have been collected.
+                finished.clear();
+            }
 
             seen = self.reassess().await?;
             plan = self.take_plan(&mut seen).await?;
@@ -120,16 +178,35 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
         Ok(())
     }
 
-    /// Returns the run that this one continues, if there is one.
+    async fn rest(&self) {
+        if let Err(left) = self.platform.rest(self.cx).await {
+            let message =
+                format!("a temporary change is still in place, for the next run to undo: {left}");
+            self.cx.note(message).await;
+        }
+    }
+
+    /// Journals `work` as part of the run that left it to do. If it fails, that run is still stopped.
+    async fn within_earlier_run(
+        &mut self,
+        cluster: &Identity,
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        if let Some(run) = self.journal.latest(&cluster.id).await? {
+            self.record_to(cluster, &run.id, run.events.len()).await;
+        }
+        work.await.inspect_err(|_| self.changed_cluster = true)?;
+        self.cx.events.stop_recording().await;
+        Ok(())
+    }
+
+    /// Returns the last run, if it was cut short.
     async fn lock_journal(&mut self, cluster: &Identity) -> Result<Option<Run>> {
         // `status` takes the lock for an instant, to see whether anyone has it.
         for _ in 0..3 {
             self.journal_lock = self.journal.hold(&cluster.id).await?;
             if self.journal_lock.is_some() {
-                let latest = self.journal.latest(&cluster.id).await?;
-                return Ok(latest.filter(|run| {
-                    run.is_unfinished() && run.target() == Some(self.goal.version())
-                }));
+                return Ok(self.journal.latest(&cluster.id).await?.filter(Run::is_unfinished));
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
         }

@@ -37,7 +37,8 @@ const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 /// Slow writes to one object would conflict, and the probe would cause losses of its own.
 const WRITTEN: u32 = 32;
 
-/// Sends four series of requests, each ten times a second, and follows the cluster's objects.
+/// Sends four series of requests, and follows the cluster's objects. Writes and reads through the
+/// Service go five times a second and the others ten, because the probe shares the lab's processors.
 ///
 /// Each request has a new connection, two seconds and no second chance. A slow one does not
 /// delay the next. Dropping the probe stops it.
@@ -122,10 +123,10 @@ impl Targets {
             let drains = scope.spawn(|| self.nodes.follow(&self.api, &over));
             let [api, writes, service, workload] = requests::repeat(
                 [
-                    &|| self.api.request("GET", READ, ""),
-                    &|| write(&self.api, turn.fetch_add(1, Ordering::Relaxed)),
-                    &|| self.service.request("GET", READ, ""),
-                    &|| http::get(&self.hub, self.workload, "/"),
+                    (10, &|| self.api.request("GET", READ, "")),
+                    (5, &|| write(&self.api, turn.fetch_add(1, Ordering::Relaxed))),
+                    (5, &|| self.service.request("GET", READ, "")),
+                    (10, &|| http::get(&self.hub, self.workload, "/")),
                 ],
                 stopped,
             );

@@ -46,14 +46,17 @@ impl fmt::Display for Loss {
 
 pub type Request<'a> = &'a (dyn Fn() -> Result<String> + Sync);
 
-/// Sends each request ten times a second, until `stopped` hears anything or hangs up.
-pub fn repeat<const N: usize>(requests: [Request; N], stopped: &Receiver<()>) -> [Tally; N] {
+/// Sends each request so many times a second, until `stopped` hears anything or hangs up. A rate
+/// divides ten.
+pub fn repeat<const N: usize>(requests: [(u32, Request); N], stopped: &Receiver<()>) -> [Tally; N] {
     let tallies = requests.map(|_| Mutex::default());
     let began = Instant::now();
     thread::scope(|scope| {
         for round in 1..=MOST_REQUESTS {
-            for (request, tally) in requests.into_iter().zip(&tallies) {
-                scope.spawn(move || send(request, tally));
+            for (place, ((rate, request), tally)) in (0..).zip(requests.into_iter().zip(&tallies)) {
+                if (round + place) % (10 / rate) == 0 {
+                    scope.spawn(move || send(request, tally));
+                }
             }
             let pause = (INTERVAL * round).saturating_sub(began.elapsed());
             if stopped.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {

@@ -5,6 +5,7 @@ pub mod etcd;
 pub mod images;
 pub mod kubernetes;
 mod oci;
+pub mod prometheus;
 mod upstream;
 
 /// The versions in every mirror and registry, oldest first. Adding one here is all it takes.

@@ -73,7 +73,7 @@ async fn assess(setup: &Setup, asked: &Asked) -> Result<(Assessment<Kubeadm>, Op
             goal,
         ))
     };
-    let assessed = until_interrupted(assess).await;
+    let assessed = until_interrupted(Box::pin(assess)).await;
     progress.clear();
     assessed?.ok_or_else(|| Failure::new("interrupted; nothing was changed"))
 }

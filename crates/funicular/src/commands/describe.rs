@@ -1,4 +1,4 @@
-//! `inventory` and `explain`, which connect to nothing.
+//! `inventory`, `explain` and `schema`, which connect to nothing.
 
 use funicular_core::{Failure, Result, Rule};
 use serde_json::json;
@@ -49,6 +49,11 @@ pub fn explain(id: Option<&str>, format: Format) -> Result<Exit> {
         Format::Text => rules.into_iter().fold(Page::stdout(), Page::rule).print(),
     }
     Ok(Exit::Success)
+}
+
+pub fn schema() -> Exit {
+    Page::stdout().verbatim(&format!("{:#}", funicular_config::schema())).print();
+    Exit::Success
 }
 
 pub fn rule(id: &str) -> Result<&'static Rule> {

@@ -9,7 +9,7 @@ use funicular_core::{Failure, Result};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use assess::{check, plan};
-pub use describe::{explain, inventory, rule};
+pub use describe::{explain, inventory, rule, schema};
 pub use status::status;
 pub use upgrade::upgrade;
 

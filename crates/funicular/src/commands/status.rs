@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use funicular_cluster::{Api, Node, Objects};
+use funicular_cluster::{Api, Objects};
 use funicular_core::{Happening, Result, Status, Version};
 use funicular_engine::{Journal, Platform, Run};
 use funicular_kubeadm::Kubeadm;
@@ -62,16 +62,17 @@ pub async fn status(setup: &Setup, watch: bool) -> Result<Exit> {
 }
 
 async fn read(setup: &Setup, source: &Source) -> Result<(Status, Option<RunStatus>)> {
+    let pools = setup.rollout().pools;
     match source {
         Source::Hosts(cluster) => {
             let snapshot = cluster.glance().await?;
             let run = unfinished_run(setup, &Kubeadm::identity(&snapshot).id).await;
-            Ok((snapshot.status(run.as_ref().and_then(|run| run.target)), run))
+            Ok((snapshot.status(run.as_ref().and_then(|run| run.target), &pools), run))
         }
         Source::Api(api) => {
             let objects = Objects::read(api).await?;
             let run = unfinished_run(setup, &objects.cluster_id).await;
-            let hosts = objects.nodes.iter().map(Node::status).collect();
+            let hosts = objects.nodes.iter().map(|node| node.status(&pools)).collect();
             Ok((
                 Status::of(&[api.version().await?], hosts, run.as_ref().and_then(|run| run.target)),
                 run,
@@ -103,18 +104,21 @@ impl RunStatus {
         let mut status =
             Self { id, state, target, steps_finished: 0, steps_total: 0, waiting, failure: None };
         for event in run.last_attempt() {
-            let subject = event.subject.clone().unwrap_or_default();
+            let subject = event.subject.clone().unwrap_or_else(|| "cluster".into());
             match &event.what {
                 Happening::RunStarted { steps, .. } | Happening::PlanGrew { steps } => {
                     status.steps_total += steps.len()
                 }
-                Happening::StepFinished { .. } | Happening::StepFailed { .. } => {
+                Happening::StageStarted { .. } => status.waiting.clear(),
+                Happening::StepFinished { .. }
+                | Happening::StepFailed { .. }
+                | Happening::StepDeferred => {
                     status.steps_finished +=
                         usize::from(matches!(event.what, Happening::StepFinished { .. }));
                     status.waiting.remove(&subject);
                 }
                 Happening::RunEnded { failure, .. } => status.failure.clone_from(failure),
-                what if event.step.is_some() => {
+                what if event.step.is_some() || matches!(what, Happening::Waiting { .. }) => {
                     status.waiting.extend(show::activity(what).map(|activity| (subject, activity)))
                 }
                 _ => {}

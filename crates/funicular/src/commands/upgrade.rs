@@ -47,7 +47,10 @@ pub async fn upgrade(setup: &Setup, asked: &Asked, yes: bool) -> Result<Exit> {
     };
     progress.clear();
 
+    let has_paused_pool = goal.rollout.pools.all().iter().any(|pool| pool.paused);
     let part = match goal.scope {
+        Scope::Everything if has_paused_pool => "Apart from its paused pools, the cluster is",
+        Scope::Nodes if has_paused_pool => "Apart from the paused pools, the nodes are",
         Scope::Everything => "The cluster is",
         Scope::ControlPlane => "The control plane is",
         Scope::Nodes => "The nodes are",

@@ -86,6 +86,7 @@ impl Progress {
             Happening::StepFailed { .. } => {
                 self.end_step(&style.red().apply_to("✗").to_string(), subject, "not finished")
             }
+            Happening::StepDeferred => self.end_step(" ", subject, "left for later"),
             what => {
                 if let Happening::StepStarted { title } = what {
                     self.state

@@ -154,7 +154,7 @@ impl Page {
 
         self = self.gap();
         for sentence in &plan.disruption {
-            let style = if sentence.starts_with("OUTAGE") {
+            let style = if sentence.starts_with("OUTAGE") || sentence.starts_with("LOSS") {
                 self.style().red().bold()
             } else {
                 self.style()
@@ -263,6 +263,7 @@ mod tests {
                 version,
                 drain: true,
                 restart: None,
+                writes: [].into(),
             })
         };
         let stage = |name: &str, steps| Stage { name: name.into(), changes_cluster: true, steps };

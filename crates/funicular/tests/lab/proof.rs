@@ -46,7 +46,7 @@ pub fn fingerprint(lab: &Lab) -> Result<Vec<String>> {
 pub fn tidy(lab: &Lab) -> Result<()> {
     for host in lab.hosts() {
         let left = host.run(
-            "iptables -S INPUT | grep funicular; ls -d /var/lib/funicular/step 2>/dev/null; \
+            "iptables-save | grep funicular; ls -d /var/lib/funicular/step 2>/dev/null; \
              find /etc/systemd/system /etc/kubernetes /usr/bin -name '*funicular*'",
         )?;
         ensure!(left.is_empty(), "left on {}: {left}", host.name());

@@ -1,7 +1,7 @@
 //! CoreDNS and kube-proxy: change them, and wait until they work.
 
 use funicular_cluster::workload::Workload;
-use funicular_core::{Failure, Image, Result};
+use funicular_core::{Failure, Image, Result, Version};
 use funicular_engine::{Context, Seen};
 
 use super::Acting;
@@ -12,31 +12,46 @@ impl Acting<'_> {
     pub(super) async fn upgrade_addon(
         &self,
         addon: Addon,
+        version: Version,
         image: &Image,
         image_only: bool,
         cx: &Context,
     ) -> Result<()> {
-        let name = addon.name();
         if image_only {
-            let api = self.links.servers.any().await?;
-            self.workload(addon).await?.set_image(api, image).await?;
+            self.workload(addon).await?.set_image(self.links.servers.any().await?, image).await
         } else {
-            self.apply_with_kubeadm(addon, image, cx).await?;
+            self.apply_with_kubeadm(addon, version, image, cx).await
         }
+    }
+
+    pub(super) async fn await_addon(
+        &self,
+        addon: Addon,
+        version: Version,
+        cx: &Context,
+    ) -> Result<()> {
+        let name = addon.name();
         let remedy = format!("Mend it; start with `kubectl -n kube-system describe pod {name}`.");
         cx.stop
             .or(async {
-                let rolled_out = cx.wait("the rollout", async || self.rollout(addon).await).await;
+                let rolled_out =
+                    cx.wait("the rollout", async || self.rollout(addon, version).await).await;
                 rolled_out.map_err(|failure| failure.about(name).or_remedy(remedy))
             })
             .await
     }
 
     /// kubeadm does nothing, and says that all is well, while any API server's mirror pod is stale.
-    async fn apply_with_kubeadm(&self, addon: Addon, image: &Image, cx: &Context) -> Result<()> {
+    async fn apply_with_kubeadm(
+        &self,
+        addon: Addon,
+        version: Version,
+        image: &Image,
+        cx: &Context,
+    ) -> Result<()> {
         let apply =
             async || {
-                self.run_phases(&[&format!("addon {}", addon.name())]).await?;
+                self.run_phases(version, &[&format!("addon {}", addon.name())]).await?;
                 let is_held_back = self.workload(addon).await?.image.as_ref() != Some(image);
                 Ok(Seen::unless(is_held_back.then(|| {
                     "it holds back until every API server's pod shows the new image".into()
@@ -50,7 +65,7 @@ impl Acting<'_> {
         found.ok_or_else(|| Failure::new("it has been deleted"))
     }
 
-    async fn rollout(&self, addon: Addon) -> Result<Seen<()>> {
+    async fn rollout(&self, addon: Addon, version: Version) -> Result<Seen<()>> {
         let workload = self.workload(addon).await?;
         if let Some(unfinished) = &workload.unfinished {
             let laggard = workload
@@ -66,7 +81,7 @@ impl Acting<'_> {
         let answered = self.snapshot.hosts.iter().filter(|host| host.kube_proxy.is_some());
         let lags = async |host: &Host| {
             let running = self.links.kube_proxy_version(self.platform.host(&host.name).ok()?).await;
-            (running != Some(self.goal.version()))
+            (running != Some(version))
                 .then(|| format!("on {} it does not answer as the new version", host.name))
         };
         Ok(Seen::unless(each(HOSTS_AT_ONCE, answered, lags).await.into_iter().flatten().next()))

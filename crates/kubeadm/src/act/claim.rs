@@ -1,11 +1,11 @@
 //! Fencing: once a run has claimed the hosts, they refuse every earlier run.
 
 use funicular_core::Result;
-use funicular_ssh::{Host, Script};
+use funicular_ssh::Script;
 
 use crate::observe::all_of;
 use crate::snapshot::Snapshot;
-use crate::{HOSTS_AT_ONCE, each, scripts};
+use crate::{HOSTS_AT_ONCE, Member, each, scripts};
 
 #[derive(Clone, Default)]
 pub struct Claim {
@@ -15,12 +15,12 @@ pub struct Claim {
 }
 
 impl Claim {
-    pub async fn make(hosts: &[Host], snapshot: &Snapshot, holder: &str) -> Result<Self> {
+    pub async fn make(members: &[Member], snapshot: &Snapshot, holder: &str) -> Result<Self> {
         let highest = snapshot.hosts.iter().map(|host| host.fence).max().unwrap_or(0);
         let claim = Self { fence: highest.saturating_add(1), holder: holder.to_owned() };
         let script =
             claim.fenced(Script::new("claim it for this run", &[scripts::COMMON, scripts::FENCE]));
-        all_of(each(HOSTS_AT_ONCE, hosts, async |host| host.run(&script).await).await)?;
+        all_of(each(HOSTS_AT_ONCE, members, async |member| member.ssh.run(&script).await).await)?;
         Ok(claim)
     }
 

@@ -1,10 +1,11 @@
 //! The cluster's shared configuration and roles, changed through kubeadm's own phases.
 
-use funicular_core::{Failure, Result, Tag};
+use funicular_core::{Failure, Result, Tag, Version};
 use funicular_ssh::Script;
 
 use super::Acting;
-use crate::{config, observe, scripts};
+use crate::snapshot::{ControlPlane, Host};
+use crate::{config, observe, phases, scripts};
 
 /// The order matters. Uploading the kubelet's configuration removes the node's CRI annotation, so
 /// `kubelet-config` must have written its replacement first. The recorded version goes last,
@@ -18,10 +19,24 @@ for phase; do
     output=$("$KUBEADM" upgrade apply phase $phase "v$VERSION" 2>&1) || die "$output"
 done"#;
 
+/// Before 1.32, `upgrade apply` has no phases. The roles did not change in those versions, and a
+/// kubelet reads its predecessors' configuration, so recording the version is all that is needed.
+const UPLOAD_CONFIG: &str = r#"
+output=$("$KUBEADM" init phase upload-config kubeadm --config kubeadm.yaml 2>&1) || die "$output""#;
+
 impl Acting<'_> {
-    pub(super) async fn reconcile(&self) -> Result<()> {
-        self.run_phases(&RECONCILE).await?;
-        self.platform.has_reconciled.set(true);
+    pub(super) async fn reconcile(&self, version: Version) -> Result<()> {
+        if phases::run_alone(version) {
+            self.run_phases(version, &RECONCILE).await?;
+        } else {
+            let (host, plane) = self.first_control_plane()?;
+            let config = observe::read_config(self.links.servers.any().await?).await?.1;
+            let parts = [scripts::COMMON, scripts::FENCE, scripts::WORKSPACE, UPLOAD_CONFIG];
+            let script = Script::new("upload kubeadm's configuration", &parts)
+                .set("CONFIG", config.at_version(version).file_for(&host.place(plane)));
+            self.run_kubeadm(version, script).await?;
+        }
+        self.platform.done.borrow_mut().reconciled = Some(version);
         Ok(())
     }
 
@@ -31,22 +46,25 @@ impl Acting<'_> {
         settings.set(api, config::KEY, &config.with_etcd(tag).to_yaml()?).await
     }
 
-    /// Runs phases of `kubeadm upgrade apply` on the first control plane. All are safe to repeat.
-    pub(super) async fn run_phases(&self, phases: &[&str]) -> Result<()> {
-        let (host, _) = self
-            .snapshot
+    /// Runs phases of `kubeadm upgrade apply`. All are safe to repeat.
+    pub(super) async fn run_phases(&self, version: Version, phases: &[&str]) -> Result<()> {
+        let purpose = format!("run kubeadm's {}", phases.join(", "));
+        let script = Script::new(purpose, &[scripts::COMMON, scripts::FENCE, RUN_PHASES]);
+        self.run_kubeadm(version, script.set("VERSION", version).arguments(phases)).await
+    }
+
+    async fn run_kubeadm(&self, version: Version, script: Script) -> Result<()> {
+        let ((host, _), _turn) = (self.first_control_plane()?, self.kubeadm_turn.lock().await);
+        let script = script
+            .set("KUBEADM", host.kubeadm(version))
+            .timeout(std::time::Duration::from_mins(10));
+        self.platform.host(&host.name)?.run(&self.claim.fenced(script)).await.map(drop)
+    }
+
+    fn first_control_plane(&self) -> Result<(&Host, &ControlPlane)> {
+        self.snapshot
             .control_planes()
             .next()
-            .ok_or_else(|| Failure::new("the cluster has no control plane"))?;
-        let (version, _turn) = (self.goal.version(), self.kubeadm_turn.lock().await);
-        let script = Script::new(
-            format!("run kubeadm's {}", phases.join(", ")),
-            &[scripts::COMMON, scripts::FENCE, RUN_PHASES],
-        )
-        .set("KUBEADM", host.kubeadm(version))
-        .set("VERSION", version)
-        .arguments(phases)
-        .timeout(std::time::Duration::from_mins(10));
-        self.platform.host(&host.name)?.run(&self.claim.fenced(script)).await.map(drop)
+            .ok_or_else(|| Failure::new("the cluster has no control plane"))
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use funicular_core::{Failure, Result};
+use funicular_core::{Failure, Result, Version};
 use funicular_engine::{Context, Seen};
 use funicular_etcd::Survey;
 
 use super::Acting;
-use super::host_step::HostStep;
-use crate::action::{NewManifest, Restart};
+use super::step_inputs::HostStep;
+use crate::action::{Action, NewManifest, OUT_OF_ROTATION};
 use crate::manifest::Component;
 use crate::snapshot::Host;
 
@@ -32,11 +32,15 @@ impl Acting<'_> {
         etcd_fault(&self.links.survey_etcd().await)
     }
 
-    /// An API server, other than on `except`, whose running process is not ready at the target.
-    pub(super) async fn stale_api_server(&self, except: Option<&str>) -> Option<String> {
+    /// An API server, other than on `except`, whose running process is older than `wanted` or not ready.
+    pub(super) async fn stale_api_server(
+        &self,
+        wanted: Version,
+        except: Option<&str>,
+    ) -> Option<String> {
         for link in self.links.planes.iter().filter(|link| Some(link.host.as_str()) != except) {
             match link.ready_version().await {
-                Ok(version) if version == self.goal.version() => {}
+                Ok(version) if version >= wanted => {}
                 Ok(version) => {
                     return Some(format!("the API server on {} still runs {version}", link.host));
                 }
@@ -51,55 +55,59 @@ impl Acting<'_> {
         None
     }
 
-    pub(super) async fn swap_control_plane(
+    async fn host_step<'h>(
         &self,
-        host: &Host,
-        writes: &BTreeMap<Component, NewManifest>,
-        restart: Restart,
+        host: &'h Host,
+        action: &Action,
         cx: &Context,
-    ) -> Result<()> {
-        let rendered = host
-            .control_plane
-            .iter()
-            .flat_map(|plane| plane.rendered.next.values().chain(&plane.rendered.last_etcd));
-        let rendered: Vec<_> = rendered.collect();
-        let find = |(&component, new): (&Component, &NewManifest)| {
-            let manifest = rendered.iter().find(|manifest| manifest.sha256() == new.sha256);
-            Ok((
-                component,
-                *manifest.ok_or_else(|| {
-                    Failure::new(format!("{}: {component} was not rendered", host.name))
-                })?,
-            ))
+    ) -> Result<HostStep<'h>> {
+        let rendered = host.control_plane.iter().flat_map(|plane| {
+            plane.rendered.next.values().flat_map(BTreeMap::values).chain(&plane.rendered.last_etcd)
+        });
+        let find = |(component, new): (Component, &NewManifest)| {
+            let manifest = rendered.clone().find(|manifest| manifest.sha256() == new.sha256);
+            let missing = || Failure::new(format!("{}: {component} was not rendered", host.name));
+            Ok((component, manifest.ok_or_else(missing)?))
         };
-        let manifests = writes.iter().map(find).collect::<Result<_>>()?;
+        let manifests = action.writes().map(find).collect::<Result<_>>()?;
         // The kubelet may have collected an unused image since it was pulled.
-        let images: Vec<_> = writes.values().map(|new| new.image.clone()).collect();
+        let images: Vec<_> = action.writes().map(|(_, new)| new.image.clone()).collect();
         self.pull_images(&host.name, &images, cx).await?;
-        let minor =
-            writes.get(&Component::Etcd).and_then(NewManifest::version).map(|new| new.minor);
+        let minor = action
+            .new_manifest(Component::Etcd)
+            .and_then(NewManifest::version)
+            .map(|new| new.minor);
         let survey = self.links.survey_etcd().await;
         let behind = survey.answers().filter(|(_, report)| Some(report.version.minor) < minor);
-        let is_one_way = behind.map(|(name, _)| name).eq([host.name.as_str()]);
-        let step =
-            HostStep { restart: Some(restart), manifests, upgrades_kubelet: false, is_one_way };
-        self.restart_control_plane(host, &step, cx).await
+        Ok(HostStep {
+            restart: action.restart(),
+            stops_etcd: action.stops_etcd(),
+            manifests,
+            kubelet: if let Action::UpgradeKubelet { version, .. } = action {
+                Some(*version)
+            } else {
+                None
+            },
+            is_one_way: behind.map(|(name, _)| name).eq([host.name.as_str()]),
+        })
     }
 
     /// Runs a host step that stops the host's control plane, with quorum proved before and after.
     pub(super) async fn restart_control_plane(
         &self,
         host: &Host,
-        step: &HostStep<'_>,
+        action: &Action,
         cx: &Context,
     ) -> Result<()> {
-        let is_clear = async || {
-            if let Some(objection) = self.unsafe_to_restart(&host.name).await {
-                return Ok(Seen::NotYet(objection));
-            }
-            self.hand_over_leadership(&host.name).await
+        let step = &self.host_step(host, action, cx).await?;
+        let is_clear = async || match self.unsafe_to_restart(&host.name).await {
+            None if step.stops_etcd => self.hand_over_leadership(&host.name).await,
+            objection => Ok(Seen::unless(objection)),
         };
-        cx.stop.or(cx.wait("a safe moment to stop etcd", is_clear)).await?;
+        cx.stop.or(cx.wait("a safe moment to stop it", is_clear)).await?;
+        if self.in_rotation.borrow().get(&host.name) == Some(&true) {
+            cx.will_change(OUT_OF_ROTATION).await?;
+        }
         self.run_host_step(host, step, cx).await?;
 
         cx.doing("proving quorum and health").await;
@@ -122,23 +130,19 @@ impl Acting<'_> {
             }
             Ok(Seen::unless(etcd_fault(&survey)))
         };
-        cx.wait("its control plane", is_back).await?;
-        if self.links.planes.len() > 1 {
-            cx.doing("giving the balancer time to notice").await;
-            tokio::time::sleep(self.goal.balancer_delay).await;
-        }
-        Ok(())
+        cx.wait("its control plane", is_back).await
     }
 
     /// Done once another member leads, or there is no other. After a handover the caller looks at
     /// the cluster's health afresh.
     async fn hand_over_leadership(&self, host: &str) -> Result<Seen<()>> {
         let survey = self.links.survey_etcd().await;
-        // The newest member is the one least likely to be restarted next.
+        // One that this stage has restarted already, or else the newest, will not have to pass it on.
+        let is_done = |other: &str| self.in_rotation.borrow().contains_key(other);
         let successor = survey
             .answers()
             .filter(|&(other, _)| other != host)
-            .max_by_key(|(_, report)| report.version);
+            .max_by_key(|(other, report)| (is_done(other), report.version));
         match (successor, &self.links.plane(host)?.etcd) {
             (Some((other, report)), Some(leader)) if survey.is_leader(host) => {
                 leader.move_leadership_to(report.member).await?;

@@ -1,28 +1,36 @@
 //! Carrying out steps, and proving each by asking the processes themselves.
 
 mod addons;
+mod balancer;
 mod claim;
 mod configuration;
 mod control_plane;
 mod host_step;
 mod node;
 mod prepare;
+mod steering;
+mod step_inputs;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
+use std::time::Duration;
 
 use funicular_cluster::csr::{self, Machine};
-use funicular_core::{Goal, Result};
-use funicular_engine::{Actor, Context, Seen};
+use funicular_cluster::{Headroom, Pulse, Tenants};
+use funicular_core::{Action as _, Goal, Result};
+use funicular_engine::{Actor, Context, Occasion, Platform, Seen};
+use funicular_policy::{About, Moment, Objects};
 
 pub use claim::Claim;
 pub use host_step::settle;
+pub use steering::stop_steering;
 
-use crate::action::Action;
+use crate::action::{Action, OUT_OF_ROTATION};
 use crate::links::Links;
 use crate::manifest::Component;
 use crate::snapshot::Snapshot;
+use crate::work::Work;
 use crate::{Kubeadm, observe};
 
 /// Acts on the cluster as one observation saw it.
@@ -30,10 +38,20 @@ pub struct Acting<'a> {
     platform: &'a Kubeadm,
     snapshot: &'a Snapshot,
     goal: &'a Goal,
+    work: Work<'a>,
     links: Rc<Links>,
     claim: Claim,
     /// By node name.
     machines: BTreeMap<String, Machine>,
+    /// Each host's node.
+    nodes: HashMap<&'a str, &'a str>,
+    headroom: RefCell<Headroom>,
+    /// The nodes that are out of service or about to be, and what ran on each.
+    out: RefCell<BTreeMap<&'a str, Rc<Tenants>>>,
+    /// Kept up to date beside the steps, so that a drain need not wait to see a renewal.
+    leader: Pulse,
+    /// Whether the cluster's endpoint was seen to lead to each control plane before its restart.
+    in_rotation: RefCell<HashMap<String, bool>>,
     /// Certificate requests whose refusal has been reported.
     refused: RefCell<HashSet<String>>,
     /// Steps that run kubeadm take turns here, since they all need one host's lock.
@@ -42,25 +60,103 @@ pub struct Acting<'a> {
 
 impl<'a> Acting<'a> {
     pub fn new(platform: &'a Kubeadm, snapshot: &'a Snapshot, goal: &'a Goal) -> Self {
+        let hosts = || snapshot.hosts.iter();
         Self {
             platform,
             snapshot,
             goal,
+            work: Work::new(snapshot, goal),
             links: platform.links.borrow().clone(),
             claim: platform.claim.borrow().clone(),
-            machines: snapshot
-                .hosts
-                .iter()
-                .map(|host| (host.node.clone(), host.machine.clone()))
-                .collect(),
+            machines: hosts().map(|host| (host.node.clone(), host.machine.clone())).collect(),
+            nodes: hosts().map(|host| (host.name.as_str(), host.node.as_str())).collect(),
+            headroom: Headroom::of(&snapshot.objects).into(),
+            out: RefCell::default(),
+            leader: Pulse::default(),
+            in_rotation: RefCell::default(),
             refused: RefCell::default(),
             kubeadm_turn: tokio::sync::Mutex::default(),
         }
+    }
+
+    fn drained_by(&self, action: &Action) -> Option<&'a str> {
+        let Action::UpgradeKubelet { host, drain: true, .. } = action else { return None };
+        self.nodes.get(host.as_str()).copied()
+    }
+
+    /// Why the cluster is not in a state for this step, if it is not.
+    async fn objection(&self, action: &Action) -> Result<Option<String>> {
+        Ok(match action {
+            Action::PullImages { .. }
+            | Action::TryForwarding { .. }
+            | Action::Steer { .. }
+            | Action::Soak(_)
+            | Action::AwaitAddon { .. }
+            | Action::Uncordon { .. }
+            | Action::PinEtcd { .. } => None,
+            Action::BackUpEtcd { .. } => control_plane::etcd_fault(&self.links.survey_etcd().await),
+            Action::SwapControlPlane { host, writes, .. } => {
+                let plane = self.snapshot.host(host)?.control_plane.as_ref();
+                let reaches_all = plane.is_some_and(|plane| !plane.controllers_are_local);
+                let controller = writes.iter().find(|(component, _)| component.is_controller());
+                let mut objection = self.unsafe_to_restart(host).await;
+                if objection.is_none()
+                    && reaches_all
+                    && let Some(version) = controller.and_then(|(_, new)| new.version())
+                {
+                    let replaced =
+                        Some(host.as_str()).filter(|_| writes.contains_key(&Component::ApiServer));
+                    objection = self.stale_api_server(version, replaced).await;
+                }
+                objection
+            }
+            Action::UpgradeKubelet { host, version, restart: Some(_), writes, .. } => {
+                let replaced =
+                    Some(host.as_str()).filter(|_| writes.contains_key(&Component::ApiServer));
+                match self.stale_api_server(*version, replaced).await {
+                    None => self.unsafe_to_restart(host).await,
+                    stale => stale,
+                }
+            }
+            Action::Reconcile { version }
+            | Action::UpgradeKubelet { version, .. }
+            | Action::UpgradeAddon { version, .. } => self.stale_api_server(*version, None).await,
+        })
     }
 }
 
 impl Actor for Acting<'_> {
     type Action = Action;
+
+    fn admits(&self, action: &Action, running: &[&Action]) -> bool {
+        let Some(node) = self.drained_by(action) else { return true };
+        let out: Vec<_> = running.iter().filter_map(|action| self.drained_by(action)).collect();
+        self.headroom.borrow().objection(node, &out).is_none()
+    }
+
+    fn occasion(&self, action: &Action) -> Option<Occasion> {
+        let about = |subject| Kubeadm::about(self.snapshot, self.goal, subject);
+        if let Action::Soak(soak) = action {
+            let about = About { pool: Some(soak.pool.clone()), ..about(None) };
+            return Some(Occasion {
+                about,
+                hooks: Vec::new(),
+                soak: Duration::from_secs(soak.seconds),
+            });
+        }
+        let node = matches!(action, Action::UpgradeKubelet { .. }).then_some(Moment::BeforeNode);
+        let hooks: Vec<_> =
+            node.into_iter().chain(action.restart().map(|_| Moment::BeforeControlPlane)).collect();
+        (!hooks.is_empty()).then(|| Occasion {
+            about: about(Some(action.subject())),
+            hooks,
+            soak: Duration::ZERO,
+        })
+    }
+
+    fn objects(&self) -> &impl Objects {
+        &self.links.servers
+    }
 
     async fn is_done(&self, action: &Action) -> Result<bool> {
         match action {
@@ -78,73 +174,84 @@ impl Actor for Acting<'_> {
     }
 
     async fn may_start(&self, action: &Action) -> Result<Seen<()>> {
-        let objection = match action {
-            Action::PullImages { .. } | Action::Uncordon { .. } | Action::PinEtcd { .. } => None,
-            Action::BackUpEtcd { .. } => control_plane::etcd_fault(&self.links.survey_etcd().await),
-            Action::SwapControlPlane { host, writes, .. } => {
-                let reaches_all = self
-                    .snapshot
-                    .host(host)?
-                    .control_plane
-                    .as_ref()
-                    .is_some_and(|plane| !plane.controllers_are_local);
-                let mut objection = self.unsafe_to_restart(host).await;
-                if objection.is_none() && reaches_all && writes.keys().any(|c| c.is_controller()) {
-                    let replaced =
-                        Some(host.as_str()).filter(|_| writes.contains_key(&Component::ApiServer));
-                    objection = self.stale_api_server(replaced).await;
-                }
-                objection
-            }
-            Action::UpgradeKubelet { host, restart: Some(_), .. } => {
-                match self.stale_api_server(None).await {
-                    None => self.unsafe_to_restart(host).await,
-                    stale => stale,
-                }
-            }
-            Action::Reconcile { .. }
-            | Action::UpgradeKubelet { .. }
-            | Action::UpgradeAddon { .. } => self.stale_api_server(None).await,
-        };
-        Ok(Seen::unless(objection))
+        if let Some(objection) = self.objection(action).await? {
+            return Ok(Seen::NotYet(objection));
+        }
+        if action.restart().is_some() {
+            self.note_rotation(action.subject()).await?;
+        }
+        match self.drained_by(action) {
+            Some(node) => self.reserve(node).await,
+            None => Ok(Seen::Done(())),
+        }
     }
 
     async fn perform(&self, action: &Action, cx: &Context) -> Result<()> {
         match action {
             Action::PullImages { host, images } => self.pull_images(host, images, cx).await,
-            Action::BackUpEtcd { before } => self.back_up_etcd(before, cx).await,
-            Action::SwapControlPlane { host, writes, restart } => {
-                self.swap_control_plane(self.snapshot.host(host)?, writes, *restart, cx).await
+            Action::TryForwarding { host } => {
+                self.try_forwarding(self.snapshot.host(host)?, cx).await
             }
-            Action::Reconcile { .. } => self.reconcile().await,
+            Action::BackUpEtcd { before } => self.back_up_etcd(before, cx).await,
+            Action::SwapControlPlane { host, .. } => {
+                self.restart_control_plane(self.snapshot.host(host)?, action, cx).await
+            }
+            Action::Reconcile { version } => self.reconcile(*version).await,
             Action::PinEtcd { tag } => self.pin_etcd(tag).await,
-            Action::UpgradeKubelet { host, drain, restart, .. } => {
-                self.upgrade_kubelet(self.snapshot.host(host)?, *drain, *restart, cx).await
+            Action::Steer { version, avoid } => self.steer(*version, *avoid, cx).await,
+            Action::UpgradeKubelet { host, version, .. } => {
+                self.upgrade_kubelet(self.snapshot.host(host)?, *version, action, cx).await
+            }
+            // The engine sits it out. If that fails, this process plans nothing more.
+            Action::Soak(soak) => {
+                self.platform.done.borrow_mut().soaks.insert(soak.clone());
+                Ok(())
             }
             Action::Uncordon { host } => {
                 self.return_to_service(self.snapshot.host(host)?, cx).await
             }
-            Action::UpgradeAddon { addon, image, image_only } => {
-                self.upgrade_addon(*addon, image, *image_only, cx).await
+            Action::UpgradeAddon { addon, version, image, image_only } => {
+                self.upgrade_addon(*addon, *version, image, *image_only, cx).await
             }
+            Action::AwaitAddon { addon, version } => self.await_addon(*addon, *version, cx).await,
         }
     }
 
-    async fn undo(&self, action: &Action, cx: &Context) -> Result<()> {
-        match action {
-            // Whatever else a host step changed, the host has put back by itself.
-            Action::UpgradeKubelet { host, drain: true, .. } => {
-                self.undo_cordon(self.snapshot.host(host)?, cx).await
-            }
+    async fn confirm(&self, action: &Action, cx: &Context) -> Result<()> {
+        if let Some(restart) = action.restart() {
+            self.await_rotation(action.subject(), restart, cx).await?;
+        }
+        if let Some(node) = self.drained_by(action) {
+            self.await_workloads(node, cx).await?;
+            self.out.borrow_mut().remove(node);
+        }
+        Ok(())
+    }
 
-            _ => Ok(()),
+    async fn confirm_earlier(&self, host: &str, change: &str, cx: &Context) -> Result<()> {
+        if change == OUT_OF_ROTATION && self.links.plane(host).is_ok() {
+            self.await_known_rotation(host, cx).await?;
+        }
+        Ok(())
+    }
+
+    /// Whatever else a host step changed, the host puts back by itself.
+    async fn undo(&self, action: &Action, cx: &Context) -> Result<()> {
+        let node = self.drained_by(action);
+        node.inspect(|node| drop(self.out.borrow_mut().remove(node)));
+        if matches!(action, Action::SwapControlPlane { .. } | Action::UpgradeKubelet { .. }) {
+            self.require_idle(action.subject()).await?;
+        }
+        match node {
+            Some(_) => self.undo_cordon(self.snapshot.host(action.subject())?, cx).await,
+            None => Ok(()),
         }
     }
 
     async fn attend(&self, cx: &Context) -> Result<()> {
-        for csr::Decision { request, outcome } in
-            csr::approve_valid(self.links.servers.any().await?, &self.machines).await?
-        {
+        let api = self.links.servers.any().await?;
+        self.leader.beats(api).await?;
+        for csr::Decision { request, outcome } in csr::approve_valid(api, &self.machines).await? {
             match outcome {
                 Ok(node) => {
                     cx.about(&node)

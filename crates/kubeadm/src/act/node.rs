@@ -1,38 +1,87 @@
 //! Upgrading one kubelet: cordon, evict, swap, wait, uncordon.
 
-use funicular_cluster::{Drain, check, cordon};
-use funicular_core::{Failure, Result};
+use std::rc::Rc;
+
+use funicular_cluster::{Drain, Tenants, check, cordon};
+use funicular_core::{Failure, Result, Version};
 use funicular_engine::{Context, Seen};
 use funicular_ssh::Script;
 
 use super::Acting;
-use super::host_step::HostStep;
-use crate::action::{CORDON, Restart};
+use super::step_inputs::HostStep;
+use crate::action::{Action, CORDON};
 use crate::manifest::Component;
 use crate::scripts;
 use crate::snapshot::Host;
 
-impl Acting<'_> {
+impl<'a> Acting<'a> {
+    /// Counts the node as out of service, if the budgets and the other nodes can spare it now. Pods
+    /// have moved since the scheduler chose it, so this looks afresh.
+    pub(super) async fn reserve(&self, node: &'a str) -> Result<Seen<()>> {
+        if self.out.borrow().contains_key(node) {
+            return Ok(Seen::Done(()));
+        }
+        let objection = || {
+            let out: Vec<_> = self.out.borrow().keys().copied().collect();
+            self.headroom.borrow().objection(node, &out)
+        };
+        if objection().is_none() {
+            let tenants = Tenants::of(self.links.servers.any().await?, node).await?;
+            self.headroom.borrow_mut().update(node, &tenants);
+            if objection().is_none() {
+                self.out.borrow_mut().insert(node, Rc::new(tenants));
+            }
+        }
+        Ok(objection().map_or(Seen::Done(()), Seen::Queued))
+    }
+
+    fn tenants(&self, node: &str) -> Rc<Tenants> {
+        self.out.borrow().get(node).cloned().unwrap_or_default()
+    }
+
+    /// Comes after the uncordon, because a pod may have nowhere to go but back.
+    pub(super) async fn await_workloads(&self, node: &str, cx: &Context) -> Result<()> {
+        if !self.goal.rollout.waits_for_workloads {
+            return Ok(());
+        }
+        let tenants = self.tenants(node);
+        let are_back =
+            async || Ok(Seen::unless(tenants.shortfall(self.links.servers.any().await?).await?));
+        let back = async {
+            cx.wait("its workloads to be Ready again", are_back).await.map_err(|failure| {
+                failure.about(node).remedy(
+                    "Mend that workload first: the next run goes on without waiting for it.",
+                )
+            })
+        };
+        cx.stop.or(back).await
+    }
+
     pub(super) async fn upgrade_kubelet(
         &self,
         host: &Host,
-        drain: bool,
-        restart: Option<Restart>,
+        version: Version,
+        action: &Action,
         cx: &Context,
     ) -> Result<()> {
-        if drain {
+        if self.drained_by(action).is_some() {
             self.drain(host, cx).await?;
         }
-        let step = HostStep { restart, upgrades_kubelet: true, ..HostStep::default() };
-        match restart {
-            Some(_) => self.restart_control_plane(host, &step, cx).await?,
-            None => self.run_host_step(host, &step, cx).await?,
+        match action.restart() {
+            Some(_) => self.restart_control_plane(host, action, cx).await?,
+            None => {
+                self.run_host_step(
+                    host,
+                    &HostStep { kubelet: Some(version), ..HostStep::default() },
+                    cx,
+                )
+                .await?
+            }
         }
         cx.wait("the node to report its new kubelet", async || {
             let reported = self.links.servers.any().await?.node(&host.node).await?.kubelet;
             Ok(Seen::unless(
-                (reported != Some(self.goal.version()))
-                    .then(|| "it still reports the old one".into()),
+                (reported != Some(version)).then(|| "it still reports the old one".into()),
             ))
         })
         .await?;
@@ -62,8 +111,9 @@ impl Acting<'_> {
         };
         let drain = Drain {
             node: &host.node,
+            tenants: &self.tenants(&host.node),
             may_lose_pods: self.goal.accepted.contains(check::POD_WITHOUT_CONTROLLER),
-            needs_leader: self.snapshot.control_planes().any(elects_leader),
+            leader: self.snapshot.control_planes().any(elects_leader).then_some(&self.leader),
         };
         drain.run(&self.links.servers, cx).await
     }
@@ -106,17 +156,12 @@ impl Acting<'_> {
         self.lift_cordon(host, cx).await
     }
 
-    /// A node that is not Ready, or that a step or a newer run is working on, keeps its cordon.
+    /// A node that is not Ready keeps its cordon.
     pub(super) async fn undo_cordon(&self, host: &Host, cx: &Context) -> Result<()> {
-        let is_idle = Script::new(
-            "ask whether a step is under way",
-            &[scripts::COMMON, r#"[ ! -d "$STEP" ]"#, scripts::FENCE],
-        );
-        let idle = self.platform.host(&host.name)?.run(&self.claim.fenced(is_idle)).await.is_ok();
         let node = self.links.servers.any().await?.node(&host.node).await?;
-        if node.cordon == funicular_cluster::Cordon::Ours && (node.unready.is_some() || !idle) {
+        if node.cordon == funicular_cluster::Cordon::Ours && node.unready.is_some() {
             return Err(Failure::new(format!(
-                "{} stays cordoned, because it is not known to be healthy and idle",
+                "{} stays cordoned, because it is not Ready",
                 host.name
             )));
         }

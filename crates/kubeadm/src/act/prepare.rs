@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use funicular_core::{Failure, Image, Result, text};
 use funicular_engine::{Context, Seen};
+use futures::{StreamExt, TryStreamExt};
 use serde_json::json;
 
 use super::Acting;
 use crate::cri::Runtime;
 
+/// On one host, so that one image is unpacked while the next arrives.
+const PULLS_AT_ONCE: usize = 2;
 /// The version of a backup folder's layout and of its `backup.json`.
 const BACKUP_FORMAT: u32 = 1;
 
@@ -39,7 +42,7 @@ impl Acting<'_> {
         cx: &Context,
     ) -> Result<()> {
         let runtime = self.runtime(host)?;
-        for image in self.absent_images(host, images).await? {
+        let pull_one = async |image: &Image| {
             cx.doing(format!("pulling {image}")).await;
             let mut pull = pin!(runtime.pull(image, cx.patience.limit));
             let look = async || match tokio::time::timeout(Duration::from_secs(2), &mut pull).await
@@ -57,9 +60,10 @@ impl Acting<'_> {
                     failure.or_remedy(format!("Make sure that {host} can pull {image}."))
                 })
             });
-            pulled.await?;
-        }
-        Ok(())
+            pulled.await
+        };
+        let absent = futures::stream::iter(self.absent_images(host, images).await?);
+        absent.map(pull_one).buffer_unordered(PULLS_AT_ONCE).try_collect().await
     }
 
     pub(super) async fn back_up_etcd(&self, before: &str, cx: &Context) -> Result<()> {
@@ -108,7 +112,7 @@ impl Acting<'_> {
             "snapshot": backup,
         });
         std::fs::write(folder.join("backup.json"), format!("{record:#}\n")).map_err(unwritable)?;
-        self.platform.has_backed_up.set(true);
+        self.platform.done.borrow_mut().backup = true;
         cx.note(format!("verified snapshot ({}) in {}", text::bytes(backup.bytes), file.display()))
             .await;
         Ok(())

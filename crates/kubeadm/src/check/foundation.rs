@@ -1,17 +1,19 @@
 //! Checks that must pass before anything is staged. None can be waived, so a plan is never made
 //! from a snapshot that lacks its rendered manifests.
 
+use std::collections::HashMap;
+
+use funicular_cluster::Node;
 use funicular_core::{Check, Minor, Problem, Rule, Scope, text};
 
 use super::Look;
 use crate::manifest::Component;
+use crate::phases::OLDEST_SUPPORTED;
 use crate::scripts::{self, staged_path};
 use crate::snapshot::{Host, Snapshot};
 use crate::verify::NODE_SKEW;
 use crate::work::Work;
 
-/// The first kubeadm whose `upgrade apply` has phases that run alone.
-const OLDEST_TARGET: Minor = Minor(1, 32);
 /// A little more than the largest of kubeadm, kubelet and kubectl.
 const BINARY_BYTES: u64 = 96 << 20;
 
@@ -27,17 +29,17 @@ pub(super) const CHECKS: &[Check<Look>] = &[
     Check {
         rule: Rule::blocker(
             "version-skew",
-            "The target is too far ahead. The control plane moves one minor at a time, and \
-             kubelets and kube-proxy may be at most three minors behind it.",
+            "A kubelet or kube-proxy that this run will not upgrade would end over three minors \
+             behind the control plane, which Kubernetes does not support.",
         ),
         look: Look::Work(skew),
     },
     Check {
         rule: Rule::blocker(
             "version-unsupported",
-            "funicular uses phases of `kubeadm upgrade apply` that can be run alone only from 1.32.",
+            "The control plane is older than 1.29, or the target has another major version.",
         ),
-        look: Look::Work(unsupported_target),
+        look: Look::Work(unsupported),
     },
     Check {
         rule: Rule::blocker(
@@ -83,7 +85,7 @@ pub(super) const CHECKS: &[Check<Look>] = &[
     },
 ];
 
-fn downgrade(Work { snapshot, goal }: Work) -> Vec<Problem> {
+fn downgrade(Work { snapshot, goal, .. }: &Work) -> Vec<Problem> {
     let processes = snapshot
         .hosts
         .iter()
@@ -97,50 +99,54 @@ fn downgrade(Work { snapshot, goal }: Work) -> Vec<Problem> {
     newest.filter(|&(version, ..)| version > goal.version()).map(problem).into_iter().collect()
 }
 
-fn skew(Work { snapshot, goal }: Work) -> Vec<Problem> {
-    let target = goal.version();
-    let is_node_part = |name: &str| ["kubelet", "kube-proxy"].contains(&name);
-    let plane =
-        snapshot.hosts.iter().flat_map(Host::running).filter(|(name, _)| !is_node_part(name));
-    if let Some(oldest) = plane
-        .map(|(_, version)| version)
-        .min()
-        .filter(|oldest| target.minor.ahead_of(oldest.minor) > 1)
-    {
-        let message = format!("the control plane cannot go from {oldest} to {target} in one step");
-        return vec![Problem::new(
-            "cluster",
-            message,
-            format!("Upgrade with --to {} first.", oldest.minor.next()),
-        )];
-    }
-    let problem = |host: &Host| {
-        let (name, version) =
-            host.running().find(|(_, version)| target.minor.ahead_of(version.minor) > NODE_SKEW)?;
-        let message = format!("{name} {version} would be over {NODE_SKEW} minors behind {target}");
+fn skew(work: &Work) -> Vec<Problem> {
+    let target = work.goal.version();
+    let hosts: HashMap<_, _> = work.snapshot.hosts.iter().map(|host| (&host.node, host)).collect();
+    let problem = |node: &Node| {
+        let host = hosts.get(&node.name);
+        let kubelet =
+            host.map_or(node.kubelet, |host| host.kubelet.running.filter(|_| !work.covers(host)));
+        let proxy = host
+            .and_then(|host| work.snapshot.kube_proxy_on(host))
+            .filter(|_| !work.moves_kube_proxy());
+        let (name, version) = [("kubelet", kubelet), ("kube-proxy", proxy)].into_iter().find_map(
+            |(name, version)| {
+                Some((
+                    name,
+                    version.filter(|version| target.minor.ahead_of(version.minor) > NODE_SKEW)?,
+                ))
+            },
+        )?;
+        let furthest = Minor(version.minor.0, version.minor.1.saturating_add(NODE_SKEW));
         Some(Problem::new(
-            &host.name,
-            message,
-            "Bring the nodes to the control plane's version first, with --only nodes.",
+            host.map_or(&node.name, |host| &host.name),
+            format!(
+                "{name} {version} is not part of this run, and would be over {NODE_SKEW} minors behind {target}"
+            ),
+            format!("Let this run upgrade it too, or go no further than {furthest}."),
         ))
     };
-    snapshot.hosts.iter().filter_map(problem).collect()
+    work.snapshot.objects.nodes.iter().filter_map(problem).collect()
 }
 
-fn unsupported_target(work: Work) -> Vec<Problem> {
-    let target = work.goal.version();
-    let is_upgrade = work.snapshot.api_server_versions().all(|running| running <= target);
-    let problem = || {
-        Problem::new(
-            "cluster",
-            format!("{target} is older than {OLDEST_TARGET}"),
-            "Use kubeadm itself for this step.",
-        )
+fn unsupported(work: &Work) -> Vec<Problem> {
+    let (target, Some(oldest)) = (work.goal.version(), work.snapshot.oldest_control_plane()) else {
+        return Vec::new();
     };
-    (is_upgrade && target.minor < OLDEST_TARGET).then(problem).into_iter().collect()
+    let (message, remedy) = if oldest.minor < OLDEST_SUPPORTED {
+        (
+            format!("{oldest} is older than {OLDEST_SUPPORTED}"),
+            format!("Take it to {OLDEST_SUPPORTED} with kubeadm itself."),
+        )
+    } else if target.minor.0 > oldest.minor.0 {
+        (format!("no way is known from {oldest} to {target}"), "Check the version.".to_owned())
+    } else {
+        return Vec::new();
+    };
+    vec![Problem::new("cluster", message, remedy)]
 }
 
-fn control_plane_behind(Work { snapshot, goal }: Work) -> Vec<Problem> {
+fn control_plane_behind(Work { snapshot, goal, .. }: &Work) -> Vec<Problem> {
     let target = goal.version();
     let is_old = |&component: &Component| {
         snapshot
@@ -220,10 +226,13 @@ fn missing_tools(snapshot: &Snapshot) -> Vec<Problem> {
     snapshot.hosts.iter().filter(|host| !host.missing_tools.is_empty()).map(problem).collect()
 }
 
-fn disk(work: Work) -> Vec<Problem> {
+fn disk(work: &Work) -> Vec<Problem> {
     let problem = |host: &Host| {
-        let copies =
-            |name| 2 - u64::from(host.staged.contains_key(&staged_path(work.goal.version(), name)));
+        let copies = |(version, name)| {
+            // The last to be installed needs room for the one that it replaces, too.
+            u64::from(work.is_last(version))
+                + u64::from(!host.staged.contains_key(&staged_path(version, name)))
+        };
         let needed = work.binaries(host).into_iter().map(copies).sum::<u64>() * BINARY_BYTES;
         let message = format!(
             "{} needs {} and has {} free",

@@ -3,6 +3,7 @@
 mod foundation;
 mod health;
 mod outcome;
+mod pools;
 #[cfg(test)]
 mod tests;
 
@@ -16,10 +17,11 @@ use crate::work::Work;
 enum Look {
     /// With or without a goal.
     Cluster(fn(&Snapshot) -> Vec<Problem>),
-    Work(fn(Work) -> Vec<Problem>),
+    Work(fn(&Work) -> Vec<Problem>),
 }
 
-const GROUPS: [&[Check<Look>]; 3] = [foundation::CHECKS, health::CHECKS, outcome::CHECKS];
+const GROUPS: [&[Check<Look>]; 4] =
+    [foundation::CHECKS, health::CHECKS, outcome::CHECKS, pools::CHECKS];
 
 /// Every kind of finding that a kubeadm cluster can have.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
@@ -28,10 +30,11 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
 }
 
 pub fn all(snapshot: &Snapshot, goal: Option<&Goal>) -> Vec<Finding> {
+    let work = goal.map(|goal| Work::new(snapshot, goal));
     let mut findings: Vec<_> =
-        GROUPS.into_iter().flat_map(|group| run(group, snapshot, goal)).collect();
+        GROUPS.into_iter().flat_map(|group| run(group, snapshot, work.as_ref())).collect();
     // Without a goal, any node may be next.
-    let will_drain = |host| goal.is_none_or(|goal| Work { snapshot, goal }.upgrades_kubelet(host));
+    let will_drain = |host| work.as_ref().is_none_or(|work| work.upgrades_kubelet(host));
     let drained = snapshot.hosts.iter().filter(|host| snapshot.drains() && will_drain(host));
     let drained = drained.map(|host| host.node.as_str()).collect();
     findings.extend(common::all(&common::View { objects: &snapshot.objects, drained }));
@@ -40,13 +43,13 @@ pub fn all(snapshot: &Snapshot, goal: Option<&Goal>) -> Vec<Finding> {
 
 /// Whether it makes sense to fetch and render for this goal at all.
 pub fn allows_staging(snapshot: &Snapshot, goal: &Goal) -> bool {
-    run(foundation::CHECKS, snapshot, Some(goal)).is_empty()
+    run(foundation::CHECKS, snapshot, Some(&Work::new(snapshot, goal))).is_empty()
 }
 
-fn run(checks: &[Check<Look>], snapshot: &Snapshot, goal: Option<&Goal>) -> Vec<Finding> {
+fn run(checks: &[Check<Look>], snapshot: &Snapshot, work: Option<&Work>) -> Vec<Finding> {
     let problems = |check: &Check<Look>| match check.look {
         Look::Cluster(look) => look(snapshot),
-        Look::Work(look) => goal.map(|goal| look(Work { snapshot, goal })).unwrap_or_default(),
+        Look::Work(look) => work.map(look).unwrap_or_default(),
     };
     checks
         .iter()

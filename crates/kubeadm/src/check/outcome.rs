@@ -67,11 +67,12 @@ pub(super) const CHECKS: &[Check<Look>] = &[
     },
 ];
 
-fn manifest_edits(work: Work) -> Vec<Problem> {
+fn manifest_edits(work: &Work) -> Vec<Problem> {
     let mut problems = Vec::new();
     for (host, plane) in work.snapshot.control_planes() {
+        let manifests = work.manifests(host);
         for component in Component::ALL {
-            let Some((_, next)) = work.manifests(plane).find(|&(written, _)| written == component)
+            let Some(&(_, next)) = manifests.iter().find(|&&(written, _)| written == component)
             else {
                 continue;
             };
@@ -100,7 +101,7 @@ fn manifest_edits(work: Work) -> Vec<Problem> {
     problems
 }
 
-fn kubelet_edits(work: Work) -> Vec<Problem> {
+fn kubelet_edits(work: &Work) -> Vec<Problem> {
     let problem = |host: &Host| {
         let lost = edits::lost_from_kubelet_config(
             &host.kubelet.config,
@@ -115,7 +116,7 @@ fn kubelet_edits(work: Work) -> Vec<Problem> {
     work.kubelets().filter_map(problem).collect()
 }
 
-fn missing_images(work: Work) -> Vec<Problem> {
+fn missing_images(work: &Work) -> Vec<Problem> {
     let missing = work.snapshot.target.iter().flat_map(|target| &target.missing_images);
     let problem = |image: &funicular_core::Image| {
         let or_else = if image.short_name() == "etcd" {
@@ -132,7 +133,7 @@ fn missing_images(work: Work) -> Vec<Problem> {
     missing.map(problem).collect()
 }
 
-fn etcd_path(work: Work) -> Vec<Problem> {
+fn etcd_path(work: &Work) -> Vec<Problem> {
     let Some(wanted) = work.wanted_etcd().filter(|_| work.goal.scope.covers_control_plane()) else {
         return Vec::new();
     };
@@ -160,7 +161,7 @@ fn etcd_path(work: Work) -> Vec<Problem> {
     vec![Problem::new("etcd", message, remedy)]
 }
 
-fn packaged(work: Work) -> Vec<Problem> {
+fn packaged(work: &Work) -> Vec<Problem> {
     let hosts: Vec<_> = work
         .kubelets()
         .filter(|host| host.binaries.values().any(|binary| binary.is_packaged))
@@ -174,13 +175,9 @@ fn packaged(work: Work) -> Vec<Problem> {
         .collect()
 }
 
-fn foreign_addons(work: Work) -> Vec<Problem> {
-    let listed = work
-        .snapshot
-        .target
-        .iter()
-        .filter(|_| work.goal.scope.covers_workers())
-        .flat_map(|target| target.addons.keys());
+fn foreign_addons(work: &Work) -> Vec<Problem> {
+    let images = work.images(work.goal.version()).filter(|_| work.goal.scope.covers_workers());
+    let listed = images.into_iter().flat_map(|images| images.addons.keys());
     let problem = |addon: &crate::snapshot::Addon| {
         Problem::new(
             addon.name(),

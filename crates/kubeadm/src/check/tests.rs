@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use funicular_cluster::{Budget, Pod, Tenure};
-use funicular_core::{Failure, Goal, Scope, Version};
+use funicular_cluster::{Budget, Owner, Pod};
+use funicular_core::{Canaries, Failure, Goal, Pool, Pools, Scope, Version};
 use serde_json::json;
 
 use super::{all, rules};
@@ -14,13 +14,24 @@ use crate::snapshot::{Addon, Snapshot};
 
 type Plant = fn(&mut Snapshot, &mut Goal);
 
-fn pod(tenure: Tenure, has_empty_dir: bool) -> Pod {
+fn pod() -> Pod {
     let (namespace, name, node) = ("shop".into(), "db".into(), "w1".into());
-    Pod { namespace, name, uid: String::new(), node, tenure, has_empty_dir, is_terminating: false }
+    let owner = Owner {
+        kind: "StatefulSet".into(),
+        name: "db".into(),
+        uid: String::new(),
+        keeps_replicas: true,
+    };
+    Pod { namespace, name, node, owner: Some(owner), ..Pod::default() }
 }
 
-fn budget(is_hopeless: bool) -> Budget {
-    Budget { name: "shop/db".into(), is_hopeless, pods: vec![pod(Tenure::Replaced, false)] }
+fn spend_budget(cluster: &mut Snapshot, is_hopeless: bool) {
+    cluster.objects.budgets.push(Budget { name: "shop/db".into(), allowed: 0, is_hopeless });
+    cluster.objects.pods.push(Pod { budgets: vec!["shop/db".into()], ..pod() });
+}
+
+fn set_pool(goal: &mut Goal, pool: Pool) {
+    goal.rollout.pools = Pools::new(vec![pool]);
 }
 
 /// The findings to expect, as "id subject", and how to bring them about.
@@ -30,11 +41,31 @@ const HAZARDS: &[(&str, Plant)] = &[
     ("version-downgrade cluster", |c, _| {
         c.host_mut("w2").kubelet.running = Some(Version::new(1, 35, 0))
     }),
-    ("version-skew cluster", |_, goal| goal.release.kubernetes = Version::new(1, 35, 0)),
-    ("version-skew w1", |c, _| c.host_mut("w1").kube_proxy = Some(Version::new(1, 30, 9))),
-    ("version-unsupported cluster", |c, goal| {
-        *c = model::cluster(3, 2, Version::new(1, 30, 3), "3.5.21-0");
-        goal.release.kubernetes = Version::new(1, 31, 4);
+    // Several minors, and a kube-proxy that is far behind, only make the way longer.
+    ("", |_, goal| goal.release.kubernetes = Version::new(1, 41, 0)),
+    ("", |c, _| c.host_mut("w1").kube_proxy = Some(Version::new(1, 30, 9))),
+    ("version-skew w1", |c, goal| {
+        c.host_mut("w1").kubelet.running = Some(Version::new(1, 30, 9));
+        goal.scope = Scope::ControlPlane;
+    }),
+    ("version-skew w1, pool-paused workers", |c, goal| {
+        c.host_mut("w1").kubelet.running = Some(Version::new(1, 30, 9));
+        set_pool(goal, Pool { paused: true, ..Pool::new("workers") });
+    }),
+    ("version-unsupported cluster", |c, _| {
+        *c = model::cluster(3, 2, Version::new(1, 28, 3), "3.5.21-0")
+    }),
+    ("pool-paused workers", |_, goal| {
+        set_pool(goal, Pool { paused: true, ..Pool::new("workers") })
+    }),
+    ("pool-mismatch gpu", |_, goal| {
+        set_pool(goal, Pool { groups: vec!["gpus".into()], ..Pool::new("gpu") })
+    }),
+    ("pool-mismatch workers", |_, goal| {
+        set_pool(
+            goal,
+            Pool { canaries: Canaries::Named(vec!["cp1".into()]), ..Pool::new("workers") },
+        );
     }),
     ("control-plane-behind cluster", |_, goal| goal.scope = Scope::Nodes),
     ("layout-unsupported w1", |c, _| {
@@ -83,13 +114,15 @@ const HAZARDS: &[(&str, Plant)] = &[
     }),
     ("addon-left-alone kube-proxy", |c, _| drop(c.addons.remove(&Addon::KubeProxy))),
     ("node-not-ready w2", |c, _| c.objects.nodes[4].unready = Some("no network plugin".into())),
-    ("budget-allows-nothing shop/db", |c, _| c.objects.spent_budgets.push(budget(true))),
-    ("budget-spent shop/db", |c, _| c.objects.spent_budgets.push(budget(false))),
-    ("pod-without-controller shop/db", |c, _| c.objects.pods.push(pod(Tenure::Lost, false))),
-    ("pod-loses-scratch-data shop", |c, _| c.objects.pods.push(pod(Tenure::Replaced, true))),
+    ("budget-allows-nothing shop/db", |c, _| spend_budget(c, true)),
+    ("budget-spent shop/db", |c, _| spend_budget(c, false)),
+    ("pod-without-controller shop/db", |c, _| c.objects.pods.push(Pod { owner: None, ..pod() })),
+    ("pod-loses-scratch-data shop", |c, _| {
+        c.objects.pods.push(Pod { has_empty_dir: true, ..pod() })
+    }),
     // Workers are not drained for the control plane's sake.
     ("", |c, goal| {
-        c.objects.spent_budgets.push(budget(true));
+        spend_budget(c, true);
         goal.scope = Scope::ControlPlane;
     }),
 ];

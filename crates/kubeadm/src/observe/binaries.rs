@@ -13,6 +13,9 @@ use crate::snapshot::{Host, Snapshot};
 use crate::work::Work;
 use crate::{Kubeadm, each};
 
+/// To one host, so that one binary is checked while the next arrives.
+const UPLOADS_AT_ONCE: usize = 3;
+
 /// Stages what each host needs, and records it in the snapshot.
 pub async fn stage(
     platform: &Kubeadm,
@@ -20,16 +23,12 @@ pub async fn stage(
     goal: &Goal,
     cx: &Context,
 ) -> Result<()> {
-    let work = Work { snapshot, goal };
+    let work = Work::new(snapshot, goal);
     let stage_host = async |host: &Host| {
-        let mut staged = Vec::new();
-        for name in work.binaries(host) {
-            staged.push((
-                host.name.clone(),
-                stage_one(platform, host, goal.version(), name, cx).await?,
-            ));
-        }
-        Ok(staged)
+        let stage = async |(version, name)| {
+            Ok((host.name.clone(), stage_one(platform, host, version, name, cx).await?))
+        };
+        all_of(each(UPLOADS_AT_ONCE, work.binaries(host), stage).await)
     };
     // etcd shares its disk with the staging folder, so only one member is slowed at a time.
     let (planes, workers): (Vec<_>, Vec<_>) =

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use funicular_cluster::csr::Machine;
 use funicular_core::{Result, Version};
 use funicular_ssh::Script;
+use serde_json::Value;
 
 use crate::cri::Runtime;
 use crate::manifest::{Component, Manifest, parse_yaml};
 use crate::scripts;
-use crate::snapshot::{Binary, ControlPlane, Host, Kubelet};
+use crate::snapshot::{Binary, ControlPlane, Firewall, Host, Kubelet};
 
 pub async fn gather(ssh: &funicular_ssh::Host) -> Result<Host> {
     let output =
@@ -78,6 +79,10 @@ impl<'a> Facts<'a> {
         let blocks = self.get("free-blocks").split(' ').map(|number| number.parse().unwrap_or(0));
         Ok(Host {
             name: name.to_owned(),
+            hostname: hostname.to_owned(),
+            address: address.to_owned(),
+            groups: Vec::new(),
+            labels: BTreeMap::new(),
             boot_id: self.get("boot-id").to_owned(),
             arch: arch.chars().filter(char::is_ascii_alphanumeric).collect(),
             machine: self.machine(&[name, address, hostname, &node]),
@@ -123,6 +128,31 @@ impl<'a> Facts<'a> {
         }
     }
 
+    fn firewall(&self, program: &'static str) -> Option<Firewall> {
+        // Kubernetes and its network plugins put these in every host's way.
+        let is_usual = |rule: &str| {
+            rule == "-P INPUT ACCEPT"
+                || ["-j KUBE-", "-j CILIUM_", "-j cali-", "-j ACCEPT", "--comment funicular"]
+                    .iter()
+                    .any(|usual| rule.contains(usual))
+        };
+        let rules = self.all(&format!("{program}-input")).next()?;
+        // The other chains on that hook, such as firewalld's, show only in nft's own list.
+        let mut table = "";
+        let mut chains = self.get("nft-chains").lines().filter(|line| {
+            table = line
+                .strip_prefix("table ")
+                .and_then(|rest| rest.split(' ').nth(1))
+                .unwrap_or(table);
+            line.contains("hook input") && (line.contains("policy drop") || table == "firewalld")
+        });
+        Some(Firewall {
+            program,
+            has_nat: self.all("nat").any(|working| working == program),
+            filters_input: !rules.lines().all(is_usual) || chains.next().is_some(),
+        })
+    }
+
     fn control_plane(&self) -> Result<Option<ControlPlane>> {
         let (mut manifests, mut strays) = (BTreeMap::new(), Vec::new());
         for (file, text) in self.under("manifest/") {
@@ -148,12 +178,20 @@ impl<'a> Facts<'a> {
         // Loopback is not enough: a balancer can listen there, on another port.
         let own_urls =
             [advertised.url("https"), api_server.endpoint(Component::ApiServer).url("https")];
-        let firewall = if advertised.is_ipv6() { "ip6tables" } else { "iptables" };
+        // While the host forwards, only root's connections stay on it.
+        let is_root = |pod: &Value| {
+            [&pod["spec"], &pod["spec"]["containers"][0]]
+                .iter()
+                .all(|part| part["securityContext"]["runAsUser"].as_u64().unwrap_or(0) == 0)
+        };
+        let run_as_root = manifests
+            .iter()
+            .all(|(component, manifest)| !component.is_controller() || is_root(&manifest.pod));
         Ok(Some(ControlPlane {
-            controllers_are_local: self
-                .all("controller-server")
-                .all(|url| own_urls.iter().any(|own| own == url)),
-            firewall: self.all("firewall").find(|&working| working == firewall).map(str::to_owned),
+            controllers_are_local: run_as_root
+                && self.all("controller-server").all(|url| own_urls.iter().any(|own| own == url)),
+            firewall: self.firewall(if advertised.is_ipv6() { "ip6tables" } else { "iptables" }),
+            endpoint_address: self.get("endpoint-address").parse().ok(),
             manifests,
             strays,
             ..ControlPlane::default()
@@ -208,6 +246,25 @@ mod tests {
         );
         assert!(plane("https://10.0.0.1:6443").controllers_are_local);
         assert!(!plane("https://127.0.0.1:8443").controllers_are_local);
+    }
+
+    #[test]
+    fn tells_the_owners_input_filter_from_what_kubernetes_adds() {
+        let filters = |rules, chains| {
+            let facts = Facts(vec![("iptables-input", rules), ("nft-chains", chains)]);
+            facts.firewall("iptables").unwrap().filters_input
+        };
+        let usual = "-P INPUT ACCEPT\n-A INPUT -j KUBE-FIREWALL";
+        assert!(!filters(
+            usual,
+            "table ip filter {\n type filter hook input priority 0; policy accept;"
+        ));
+        assert!(filters(
+            usual,
+            "table inet firewalld {\n type filter hook input priority 10; policy accept;"
+        ));
+        assert!(filters("-P INPUT DROP", ""));
+        assert!(filters("-P INPUT ACCEPT\n-A INPUT -j ufw-before-input", ""));
     }
 
     #[test]

@@ -4,13 +4,13 @@ mod binaries;
 mod facts;
 mod render;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use funicular_cluster::system::{Settings, api_server_addresses};
+use funicular_cluster::system::{Settings, api_server_addresses, service_address};
 use funicular_cluster::workload::Workload;
 use funicular_cluster::{Api, Objects};
-use funicular_core::{Failure, Goal, Image, Result};
+use funicular_core::{Failure, Goal, Image, Result, Version, Wanted};
 use funicular_engine::Context;
 use funicular_ssh::Script;
 
@@ -18,8 +18,8 @@ use crate::config::{self, ClusterConfig};
 use crate::links::{Links, PlaneLink};
 use crate::manifest::{Component, parse_yaml};
 use crate::snapshot::{Addon, Host, Snapshot};
-use crate::work::Work;
-use crate::{HOSTS_AT_ONCE, Kubeadm, each, scripts};
+use crate::work::{Work, route};
+use crate::{HOSTS_AT_ONCE, Kubeadm, Member, each, scripts};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Unreachable {
@@ -28,8 +28,8 @@ pub enum Unreachable {
 }
 
 pub async fn cluster(platform: &Kubeadm, policy: Unreachable) -> Result<Snapshot> {
-    let visit = async |ssh: &funicular_ssh::Host| {
-        let host = facts::gather(ssh).await?;
+    let visit = async |Member { ssh, groups }: &Member| {
+        let host = Host { groups: groups.clone(), ..facts::gather(ssh).await? };
         let link = match &host.control_plane {
             Some(plane) => Some(PlaneLink::open(ssh, plane).await?),
             None => None,
@@ -37,8 +37,8 @@ pub async fn cluster(platform: &Kubeadm, policy: Unreachable) -> Result<Snapshot
         Ok((host, link))
     };
     let (mut hosts, mut planes, mut unreachable) = (Vec::new(), Vec::new(), Vec::new());
-    for (ssh, visited) in
-        platform.hosts.iter().zip(each(HOSTS_AT_ONCE, &platform.hosts, visit).await)
+    for (Member { ssh, .. }, visited) in
+        platform.members.iter().zip(each(HOSTS_AT_ONCE, &platform.members, visit).await)
     {
         match visited {
             Ok((host, link)) => {
@@ -90,8 +90,15 @@ pub async fn cluster(platform: &Kubeadm, policy: Unreachable) -> Result<Snapshot
 
     let config = read_config(api).await?.1;
     let shared = Settings::read(api, "kubelet-config").await?;
+    let objects = Objects::read(api).await?;
+    let labels: HashMap<_, _> =
+        objects.nodes.iter().map(|node| (&node.name, &node.labels)).collect();
+    for host in &mut hosts {
+        host.labels = labels.get(&host.node).copied().cloned().unwrap_or_default();
+    }
+    let done = platform.done.borrow().clone();
     Ok(Snapshot {
-        objects: Objects::read(api).await?,
+        objects,
         hosts,
         unreachable,
         shared_kubelet_config: shared
@@ -100,11 +107,42 @@ pub async fn cluster(platform: &Kubeadm, policy: Unreachable) -> Result<Snapshot
         controller_leader: api.controller_leader().await?,
         etcd,
         addons: addons(api, &config).await?,
-        is_reconciled: platform.has_reconciled.get(),
-        is_backed_up: platform.has_backed_up.get(),
+        service_address: service_address(api).await?.and_then(|address| address.parse().ok()),
+        done,
+        releases: Vec::new(),
         config,
         target: None,
     })
+}
+
+/// A release of each minor on the way to the goal. The mirror is asked once, so that a patch that
+/// comes out during a run does not change its plan.
+pub async fn releases(
+    platform: &Kubeadm,
+    snapshot: &Snapshot,
+    goal: &Goal,
+) -> Result<Vec<Version>> {
+    let mut releases = Vec::new();
+    for (minor, settled) in route::minors_between(snapshot, goal) {
+        let known = settled.or_else(|| platform.newest_patches.borrow().get(&minor).copied());
+        let release = match known {
+            Some(release) => release,
+            None => platform.mirror.resolve(Wanted::NewestOf(minor)).await.map_err(|failure| {
+                let failure =
+                    failure.about(format!("the way to {} leads through {minor}", goal.version()));
+                if failure.transient {
+                    failure
+                } else {
+                    failure.remedy(format!(
+                        "Check the target, or name a patch with --via, as in --via {minor}.0."
+                    ))
+                }
+            })?,
+        };
+        platform.newest_patches.borrow_mut().insert(minor, release);
+        releases.push(release);
+    }
+    Ok(releases)
 }
 
 /// Stages the goal's binaries, renders with them, and asks the registries for what is needed.
@@ -115,9 +153,9 @@ pub async fn target(
     cx: &Context,
 ) -> Result<()> {
     binaries::stage(platform, snapshot, goal, cx).await?;
-    snapshot.target = Some(render::target(platform, snapshot, goal).await?);
+    snapshot.target = Some(render::target(platform, &Work::new(snapshot, goal)).await?);
 
-    let work = Work { snapshot, goal };
+    let work = &Work::new(snapshot, goal);
     let render = async |host: &Host| render::host(platform, work, host, cx).await;
     let rendered = all_of(each(HOSTS_AT_ONCE, &snapshot.hosts, render).await)?;
     for (host, rendered) in snapshot.hosts.iter_mut().zip(rendered) {
@@ -126,7 +164,7 @@ pub async fn target(
         }
     }
 
-    let missing = missing_images(platform, Work { snapshot, goal }).await?;
+    let missing = missing_images(platform, &Work::new(snapshot, goal)).await?;
     if let Some(target) = &mut snapshot.target {
         target.missing_images = missing;
     }
@@ -169,7 +207,7 @@ async fn addons(api: &Api, config: &ClusterConfig) -> Result<BTreeMap<Addon, Wor
 
 /// Only a plain "not found" counts. A registry that wants a login, or that the runtime reaches
 /// through a mirror, is put to the test by the pull itself, which comes before any change.
-async fn missing_images(platform: &Kubeadm, work: Work<'_>) -> Result<BTreeSet<Image>> {
+async fn missing_images(platform: &Kubeadm, work: &Work<'_>) -> Result<BTreeSet<Image>> {
     let needed = work.images_to_pull();
     let askers: BTreeMap<&Image, &Host> = needed
         .iter()

@@ -1,19 +1,43 @@
 //! Having kubeadm say which images and manifests it would use.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use funicular_core::{Failure, Goal, Image, Result, Tag, Version};
+use funicular_core::{Failure, Image, Result, Tag, Version};
 use funicular_engine::Context;
 use funicular_ssh::Script;
 
 use super::binaries::stage_one;
 use crate::manifest::{Component, Manifest};
-use crate::snapshot::{Addon, ControlPlane, Host, Manifests, Rendered, Snapshot, Target};
+use crate::snapshot::{Addon, ControlPlane, Host, Images, Manifests, Rendered, Snapshot, Target};
 use crate::work::Work;
 use crate::{Kubeadm, scripts};
 
-pub async fn target(platform: &Kubeadm, snapshot: &Snapshot, goal: &Goal) -> Result<Target> {
-    let version = goal.version();
+pub async fn target(platform: &Kubeadm, work: &Work<'_>) -> Result<Target> {
+    let (etcd, last) = list_images(platform, work.snapshot, work.goal.version()).await?;
+    let mut images = BTreeMap::from([(work.goal.version(), last)]);
+    for &version in work.route.iter().filter(|&&version| !work.is_last(version)) {
+        images.insert(version, list_images(platform, work.snapshot, version).await?.1);
+    }
+    Ok(Target { etcd, images, missing_images: BTreeSet::new() })
+}
+
+/// Runs a script whose output depends only on its inputs, unless this process has run it before.
+async fn remembered(platform: &Kubeadm, host: &Host, script: &Script) -> Result<String> {
+    let key = (host.name.clone(), script.fingerprint());
+    if let Some(output) = platform.renderings.borrow().get(&key) {
+        return Ok(output.clone());
+    }
+    let output = platform.host(&host.name)?.run(script).await?.text();
+    platform.renderings.borrow_mut().insert(key, output.clone());
+    Ok(output)
+}
+
+/// etcd's, and the rest that are not a static pod's.
+async fn list_images(
+    platform: &Kubeadm,
+    snapshot: &Snapshot,
+    version: Version,
+) -> Result<(Image, Images)> {
     let (host, plane) = snapshot
         .control_planes()
         .next()
@@ -25,7 +49,7 @@ pub async fn target(platform: &Kubeadm, snapshot: &Snapshot, goal: &Goal) -> Res
     )
     .set("KUBEADM", host.kubeadm(version))
     .set("CONFIG", snapshot.config.clone().at_version(version).file_for(&host.place(plane)));
-    let output = platform.host(&host.name)?.run(&script).await?.text();
+    let output = remembered(platform, host, &script).await?;
     let images: Vec<Image> =
         output.lines().map(str::parse).collect::<Result<_, _>>().map_err(Failure::new)?;
     let named = |name: &str| images.iter().find(|image| image.short_name() == name).cloned();
@@ -34,22 +58,18 @@ pub async fn target(platform: &Kubeadm, snapshot: &Snapshot, goal: &Goal) -> Res
             Failure::new(format!("kubeadm {version} lists no {name} image")).detail(&output)
         })
     };
-    Ok(Target {
-        etcd: required("etcd")?,
-        pause: required("pause")?,
-        addons: [Addon::CoreDns, Addon::KubeProxy]
-            .into_iter()
-            .filter_map(|addon| Some((addon, named(addon.name())?)))
-            .collect(),
-        missing_images: BTreeSet::new(),
-    })
+    let addons = [Addon::CoreDns, Addon::KubeProxy]
+        .into_iter()
+        .filter_map(|addon| Some((addon, named(addon.name())?)))
+        .collect();
+    Ok((required("etcd")?, Images { pause: required("pause")?, addons }))
 }
 
 /// Renders the manifests that this host will get, and those that it would have if nobody had
 /// edited them.
 pub async fn host(
     platform: &Kubeadm,
-    work: Work<'_>,
+    work: &Work<'_>,
     host: &Host,
     cx: &Context,
 ) -> Result<Rendered> {
@@ -64,12 +84,18 @@ pub async fn host(
         ))
         .remedy("Name the image's tag with --etcd-version.")
     })?;
-    if work.components(plane).is_empty() && route.last.is_none() {
+    let writes_at = |&&version: &&Version| {
+        !work.components(host, version).is_empty() || work.etcd_goes_with_kubelet(host, version)
+    };
+    let versions: Vec<_> = work.route.iter().filter(writes_at).copied().collect();
+    if versions.is_empty() && route.last.is_none() {
         return Ok(rendered);
     }
     let kubeadm = Renderer { platform, snapshot: work.snapshot, host, plane };
     let target = work.goal.version();
-    rendered.next = kubeadm.render_checked(target, &route.first).await?;
+    for version in versions {
+        rendered.next.insert(version, kubeadm.render_checked(version, &route.first).await?);
+    }
     if let Some(last) = &route.last {
         rendered.last_etcd = kubeadm.render_checked(target, last).await?.remove(&Component::Etcd);
     }
@@ -78,7 +104,7 @@ pub async fn host(
         plane.manifests[&component].version().or(plane.version_of(component))
     };
     let etcd = plane.manifests[&Component::Etcd].image.tag().unwrap_or(route.first);
-    for version in Component::ALL[1..].iter().filter_map(written).collect::<BTreeSet<_>>() {
+    let original = async |version: Version| {
         // Within a minor, the kubeadm that is at hand is most likely the one that wrote them.
         let at_hand = [host.installed("kubeadm"), Some(target)]
             .into_iter()
@@ -93,7 +119,22 @@ pub async fn host(
                     .0
             }
         };
-        rendered.originals.push(kubeadm.render(&path, version, &etcd).await?);
+        kubeadm.render(&path, version, &etcd).await
+    };
+    let writers: BTreeSet<_> = Component::ALL[1..].iter().filter_map(written).collect();
+    for &version in &writers {
+        rendered.originals.push(original(version).await?);
+    }
+    // etcd may still have the manifest of the kubelet's day. If that cannot be rendered, more of it
+    // looks like an edit, which errs on the safe side.
+    let is_earlier = |old: &Version| writers.iter().all(|writer| writer.minor > old.minor);
+    if let Some(old) = host
+        .kubelet
+        .running
+        .filter(is_earlier)
+        .filter(|_| work.etcd_goes_with_kubelet(host, target))
+    {
+        rendered.originals.extend(original(old).await);
     }
     Ok(rendered)
 }
@@ -106,7 +147,7 @@ struct Renderer<'a> {
 }
 
 impl Renderer<'_> {
-    /// With the target's kubeadm, and refusing any image other than the one asked for.
+    /// With that version's kubeadm, and refusing any image other than the one asked for.
     async fn render_checked(&self, version: Version, etcd: &Tag) -> Result<Manifests> {
         let manifests = self.render(&self.host.kubeadm(version), version, etcd).await?;
         for (&component, manifest) in &manifests {
@@ -140,9 +181,10 @@ impl Renderer<'_> {
         .set("API_SERVER_PROXIES", proxies(Component::ApiServer))
         .set("CONTROLLER_MANAGER_PROXIES", proxies(Component::ControllerManager))
         .set("SCHEDULER_PROXIES", proxies(Component::Scheduler));
-        let texts: [String; 4] = scripts::texts(platform.host(&host.name)?, &script).await.map_err(|failure| {
+        let output = remembered(platform, host, &script).await.map_err(|failure| {
             failure.or_remedy("Correct the configuration with `kubectl -n kube-system edit configmap kubeadm-config`.")
         })?;
+        let texts: [String; 4] = scripts::texts(&host.name, &output)?;
         let parse = |(component, text)| {
             let manifest = Manifest::parse(component, text);
             Ok((

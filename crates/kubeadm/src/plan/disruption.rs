@@ -2,23 +2,28 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use funicular_core::{Action as _, Goal, Plan, text};
+use funicular_core::{Action as _, Plan, TurnAway, text};
 
+use super::nodes;
 use crate::action::Action;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{ControlPlane, Host};
+use crate::work::Work;
 
-pub fn describe(snapshot: &Snapshot, goal: &Goal, plan: &Plan<Action>) -> Vec<String> {
+pub fn describe(work: &Work, plan: &Plan<Action>) -> Vec<String> {
+    let snapshot = work.snapshot;
     let actions: Vec<&Action> = plan.steps().map(|step| &step.action).collect();
-    let mut sentences = api(snapshot, goal, &actions);
-    sentences.extend(pods(snapshot, &actions));
-    let addons: Vec<_> = actions
+    let mut sentences = api(work, &actions);
+    sentences.extend(pods(work, plan));
+    let addons: BTreeSet<_> = actions
         .iter()
         .filter(|action| matches!(action, Action::UpgradeAddon { .. }))
         .map(|a| a.subject())
         .collect();
     if !addons.is_empty() {
-        sentences
-            .push(format!("The pods of {} are replaced a few at a time.", addons.join(" and ")));
+        sentences.push(format!(
+            "The pods of {} are replaced a few at a time.",
+            Vec::from_iter(addons).join(" and ")
+        ));
     }
     if snapshot.control_planes().any(|(_, plane)| plane.rendered.last_etcd.is_some()) {
         sentences.push(
@@ -28,57 +33,127 @@ pub fn describe(snapshot: &Snapshot, goal: &Goal, plan: &Plan<Action>) -> Vec<St
     sentences
 }
 
-fn api(snapshot: &Snapshot, goal: &Goal, actions: &[&Action]) -> Vec<String> {
+fn api(work: &Work, actions: &[&Action]) -> Vec<String> {
+    let snapshot = work.snapshot;
     let restarts: Vec<_> =
         actions.iter().filter_map(|action| Some((action.subject(), action.restart()?))).collect();
     let times = text::times(restarts.len());
     if restarts.is_empty() {
         return Vec::new();
     }
-    if !snapshot.etcd.survives_a_restart() {
-        let why = match snapshot.control_planes().count() {
-            1 => "there is only one control plane",
-            _ => "two etcd members lose quorum when one restarts",
+    let etcd_stops = actions.iter().filter(|action| action.stops_etcd()).count();
+    if !snapshot.etcd.survives_a_restart()
+        && (etcd_stops > 0 || snapshot.control_planes().count() == 1)
+    {
+        let (why, times) = match snapshot.control_planes().count() {
+            1 => ("there is only one control plane", times),
+            _ => ("two etcd members lose quorum when one restarts", text::times(etcd_stops)),
         };
         return vec![format!(
             "OUTAGE: the API will be down {times}, because {why}. Pods keep running meanwhile."
         )];
     }
     let mut sentences = vec![format!(
-        "The API stays up; watches reconnect. A control plane restarts {times}, never two at once, \
-         and its balancer gets {} to take it back.",
-        text::duration(goal.balancer_delay)
+        "The API stays up; watches reconnect. A control plane restarts {times}, never two at once."
     )];
-    let unguarded: BTreeSet<_> = restarts
-        .iter()
-        .filter(|(_, restart)| !restart.turn_connections_away)
-        .map(|(host, _)| host)
-        .collect();
-    if !unguarded.is_empty() {
-        let hosts = text::list(unguarded);
+    let restarted = |(host, _): &(&Host, _)| restarts.iter().any(|&(name, _)| name == host.name);
+    let mut by_fate: Vec<(String, Vec<&str>)> = Vec::new();
+    for (host, plane) in snapshot.control_planes().filter(restarted) {
+        let fate = new_connections(work, host, plane);
+        match by_fate.iter_mut().find(|(known, _)| *known == fate) {
+            Some((_, hosts)) => hosts.push(&host.name),
+            None => by_fate.push((fate, vec![&host.name])),
+        }
+    }
+    sentences.extend(
+        by_fate
+            .into_iter()
+            .map(|(fate, hosts)| fate.replace("HOSTS", &text::scrub(&text::list(hosts)))),
+    );
+    if let Some(address) = snapshot.moving_address() {
         sentences.push(format!(
-            "Without iptables on {hosts}, requests sent there as it stops may fail."
+            "LOSS: the endpoint {address} moves between hosts, and a move breaks the requests that \
+             are under way. To end that, let its health check fail for longer than a restart takes \
+             before it moves: `fall` in keepalived, `vip_leaseduration` and `vip_renewdeadline` in \
+             kube-vip."
         ));
     }
     sentences
 }
 
-fn pods(snapshot: &Snapshot, actions: &[&Action]) -> Vec<String> {
-    let kubelets = |drained: bool| -> HashSet<&str> {
-        let matches = |action: &&&Action| matches!(action, Action::UpgradeKubelet { drain, .. } if *drain == drained);
-        actions.iter().filter(matches).map(|action| action.subject()).collect()
+/// What becomes of a request that is sent to HOSTS during a restart, and what would save it.
+fn new_connections(work: &Work, host: &Host, plane: &ControlPlane) -> String {
+    let chosen = work.goal.rollout.turn_away;
+    let has_delay = plane
+        .api_server()
+        .flag("shutdown-delay-duration")
+        .is_some_and(|time| !["0", "0s"].contains(&time));
+    let delay =
+        "give kube-apiserver a `shutdown-delay-duration` longer than your balancer takes to notice";
+    let remedy = match &plane.firewall {
+        None => format!("install iptables there, or {delay}"),
+        Some(_) if chosen.is_some_and(|chosen| chosen != TurnAway::Forward) => {
+            "set `turnAway: forward`".to_owned()
+        }
+        Some(firewall) if chosen.is_none() && firewall.has_nat && firewall.filters_input => {
+            "set `turnAway: forward`, which lets those connections past the host's input filter"
+                .to_owned()
+        }
+        Some(_) => format!("let the host forward them, or set `turnAway: none` and {delay}"),
+    };
+    let balancer = if work.goal.rollout.tells_balancer {
+        ""
+    } else {
+        ", and through a balancer that does not retry (haproxy's `option redispatch`)"
+    };
+    match work.turn_away(host, plane) {
+        TurnAway::Forward => {
+            "Meanwhile HOSTS pass new connections to another API server, so none is lost.".into()
+        }
+        TurnAway::None if has_delay => {
+            "Balancers have the `shutdown-delay-duration` of HOSTS to stop using them.".into()
+        }
+        TurnAway::Refuse | TurnAway::None => format!(
+            "LOSS: requests that reach HOSTS during a restart fail: from inside the cluster{balancer}. \
+             To end that, {remedy}."
+        ),
+    }
+}
+
+fn pods(work: &Work, plan: &Plan<Action>) -> Vec<String> {
+    let snapshot = work.snapshot;
+    let kubelets = |drained: bool| {
+        let matches = move |action: &&Action| matches!(action, Action::UpgradeKubelet { drain, .. } if *drain == drained);
+        plan.steps().map(|step| &step.action).filter(matches).map(Action::subject)
     };
     let mut sentences = Vec::new();
-    let drained = kubelets(true);
+    let drained: HashSet<_> = kubelets(true).collect();
     if !drained.is_empty() {
-        let hosts = snapshot.hosts.iter().filter(|host| drained.contains(host.name.as_str()));
-        let nodes: HashSet<_> = hosts.map(|host| &host.node).collect();
+        let hosts = || snapshot.hosts.iter().filter(|host| drained.contains(host.name.as_str()));
+        let nodes: HashSet<_> = hosts().map(|host| &host.node).collect();
         let evicted = snapshot.objects.pods.iter().filter(|pod| nodes.contains(&pod.node)).count();
+        let pools: BTreeSet<_> = hosts().filter_map(|host| Some(&work.pool(host)?.name)).collect();
+        let pace = work.goal.rollout.pools.all().iter().filter(|pool| pools.contains(&pool.name));
+        let pace: Vec<_> =
+            pace.map(|pool| (plan.limits[&nodes::limit(pool)], &pool.name)).collect();
+        let pace = match pace[..] {
+            [] | [(1, _)] => "one at a time".to_owned(),
+            _ => {
+                let each = pace.iter().map(|(room, pool)| format!("{room} of {pool}"));
+                format!("at most {} at a time", text::scrub(&text::list(each)))
+            }
+        };
         sentences.push(format!(
-            "Draining {}, one at a time, evicts {} within their disruption budgets.",
+            "Draining {}, {pace}, evicts {} within their disruption budgets.",
             text::count(drained.len(), "node"),
             text::count(evicted, "pod"),
         ));
+        let drains = kubelets(true).count();
+        if drains > drained.len() {
+            sentences.push(format!(
+                "That takes {drains} drains, because a kubelet may be at most three minors behind."
+            ));
+        }
     }
     let workers: Vec<_> =
         snapshot.hosts.iter().filter(|host| host.control_plane.is_none()).collect();
@@ -88,7 +163,7 @@ fn pods(snapshot: &Snapshot, actions: &[&Action]) -> Vec<String> {
         let name = text::scrub(&only.name);
         sentences.push(format!("OUTAGE: {name} is the only worker, so its pods may have nowhere to run until it is back."));
     }
-    if !kubelets(false).is_empty() {
+    if kubelets(false).next().is_some() {
         sentences.push(
             "OUTAGE: the only node is not drained, and its new kubelet may restart every pod."
                 .into(),

@@ -1,9 +1,12 @@
 //! The planner and the verifier, against each other, over generated clusters.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use funicular_cluster::Cordon;
-use funicular_core::{Goal, Plan, Scope, Verdict, Version};
+use funicular_core::{
+    Canaries, Finding, Goal, Plan, Pool, Pools, Scope, Share, TurnAway, Verdict, Version,
+};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -13,7 +16,7 @@ use crate::action::Action;
 use crate::check;
 use crate::manifest::Component;
 use crate::model::{self, NEW, OLD};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Done, Snapshot};
 use crate::verify::verify;
 
 #[derive(Clone, Debug)]
@@ -26,8 +29,24 @@ struct Case {
     /// A bit for each control plane whose controllers go through a balancer.
     balanced: u8,
     scope: Scope,
+    /// For the odd workers and for the rest.
+    pools: [Pool; 2],
     /// An earlier run, which took these of the steps open to it and was then killed.
     earlier_run: Vec<Index>,
+}
+
+fn pools(name: &'static str) -> impl Strategy<Value = Pool> {
+    (1..3usize, prop::option::of(0..2i64), 0..2usize, 0..2u64, any::<bool>()).prop_map(
+        move |(at_once, order, canaries, soak, one_zone_at_a_time)| Pool {
+            groups: if name == Pool::REST { Vec::new() } else { vec![name.into()] },
+            max_unavailable: Share::Nodes(at_once),
+            order,
+            canaries: Canaries::First(canaries),
+            soak: Duration::from_mins(soak),
+            one_zone_at_a_time,
+            ..Pool::new(name)
+        },
+    )
 }
 
 fn cases() -> impl Strategy<Value = Case> {
@@ -38,24 +57,33 @@ fn cases() -> impl Strategy<Value = Case> {
         ("3.5.33-0", Some("3.6.5-0")),
         ("3.4.23-0", Some("3.5.21-0")),
     ];
-    let earlier_run = prop_oneof![Just(Vec::new()), prop::collection::vec(any::<Index>(), 1..30)];
+    let earlier_run = prop_oneof![Just(Vec::new()), prop::collection::vec(any::<Index>(), 1..60)];
     let scope = select(vec![Scope::Everything, Scope::Everything, Scope::ControlPlane]);
     (
-        select(vec![1, 2, 3, 5]),
-        0..6usize,
-        select(vec![OLD, Version::new(1, 34, 0), NEW]),
+        select(vec![1, 2, 3, 3, 5]),
+        0..8usize,
+        select(vec![
+            Version::new(1, 29, 4),
+            Version::new(1, 31, 4),
+            OLD,
+            Version::new(1, 34, 0),
+            NEW,
+        ]),
         select(etcd),
         any::<u8>(),
         scope,
+        (pools("odd"), pools(Pool::REST)),
         earlier_run,
     )
-        .prop_map(|(planes, workers, from, etcd, balanced, scope, earlier_run)| Case {
+        .prop_map(|(planes, workers, from, etcd, balanced, scope, pools, earlier_run)| Case {
             planes,
             workers,
             from,
             etcd,
             balanced,
-            scope,
+            // Workers that are left out cannot lag five minors.
+            scope: if from.minor.1 < 31 { Scope::Everything } else { scope },
+            pools: pools.into(),
             earlier_run,
         })
 }
@@ -68,6 +96,13 @@ impl Case {
                 self.balanced >> number & 1 == 0;
         }
         let mut goal = Goal { scope: self.scope, ..model::goal(NEW) };
+        goal.accepted.insert("pool-mismatch".into());
+        goal.rollout.pools = Pools::new(self.pools.to_vec());
+        for number in 1..=self.workers {
+            let host = cluster.host_mut(&format!("w{number}"));
+            host.groups.extend((number % 2 == 1).then(|| "odd".into()));
+            host.labels.insert(model::ZONE.into(), format!("zone-{}", number / 4));
+        }
         goal.release.etcd = self.etcd.1.map(|tag| tag.parse().unwrap());
         for choice in &self.earlier_run {
             let plan = plan(&cluster.staged(&goal), &goal);
@@ -75,20 +110,26 @@ impl Case {
             let open: Vec<_> = stage.steps.iter().filter(|step| step.after.is_empty()).collect();
             cluster.apply(&choice.get(&open).action);
         }
-        (cluster.is_backed_up, cluster.is_reconciled) = (false, false);
+        cluster.done = Done::default();
         (cluster.staged(&goal), goal)
     }
 }
 
-fn is_rejected(cluster: &Snapshot, goal: &Goal, spoil: impl FnOnce(&mut Plan<Action>)) -> bool {
-    let mut plan = plan(cluster, goal);
+fn is_rejected(
+    cluster: &Snapshot,
+    goal: &Goal,
+    plan: &Plan<Action>,
+    spoil: impl FnOnce(&mut Plan<Action>),
+) -> bool {
+    let mut plan = plan.clone();
     spoil(&mut plan);
     !verify(cluster, goal, &plan).is_empty()
 }
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 64,
+        cases: 48,
+        max_shrink_iters: 0,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -100,7 +141,7 @@ proptest! {
         let first = plan(&cluster, &goal);
         let agreed: HashSet<_> = first.steps().map(|step| &step.id).collect();
         for _ in 0..first.stages.len() {
-            prop_assert_eq!(Verdict::of(&check::all(&cluster, Some(&goal))), Verdict::Ready);
+            prop_assert_eq!(Verdict::of(&Finding::weigh(check::all(&cluster, Some(&goal)), &goal.accepted)), Verdict::Ready);
             let plan = plan(&cluster, &goal);
             prop_assert_eq!(verify(&cluster, &goal, &plan), [""; 0]);
             prop_assert!(plan.steps().all(|step| agreed.contains(&step.id)));
@@ -113,10 +154,11 @@ proptest! {
     #[test]
     fn verify_rejects_a_plan_with_any_edge_removed(case in cases()) {
         let (cluster, goal) = case.build();
-        for (s, stage) in plan(&cluster, &goal).stages.iter().enumerate() {
+        let whole = plan(&cluster, &goal);
+        for (s, stage) in whole.stages.iter().enumerate() {
             for (n, step) in stage.steps.iter().enumerate() {
                 for (e, earlier) in step.after.iter().enumerate() {
-                    let rejected = is_rejected(&cluster, &goal, |plan| drop(plan.stages[s].steps[n].after.remove(e)));
+                    let rejected = is_rejected(&cluster, &goal, &whole, |plan| drop(plan.stages[s].steps[n].after.remove(e)));
                     prop_assert!(rejected, "{} no longer waits for {earlier}", step.id);
                 }
             }
@@ -125,26 +167,31 @@ proptest! {
 
     #[test]
     fn verify_rejects_a_plan_with_a_stage_barrier_removed(case in cases()) {
-        let (cluster, goal) = Case { from: OLD, earlier_run: Vec::new(), ..case }.build();
-        for s in 1..plan(&cluster, &goal).stages.len() {
+        // Pools that go together keep in step only to keep the plan simple, so here they go in turn.
+        let pools = case.pools.clone().map(|pool| Pool { order: None, ..pool });
+        let (cluster, goal) = Case { from: case.from.min(OLD), pools, earlier_run: Vec::new(), ..case }.build();
+        let whole = plan(&cluster, &goal);
+        for s in 1..whole.stages.len() {
             let merge = |plan: &mut Plan<Action>| {
                 let later = plan.stages.remove(s);
                 plan.stages[s - 1].steps.extend(later.steps);
             };
-            prop_assert!(is_rejected(&cluster, &goal, merge), "stage {s} merged into the one before");
+            prop_assert!(is_rejected(&cluster, &goal, &whole, merge), "stage {s} merged into the one before");
         }
     }
 
     #[test]
     fn verify_rejects_a_plan_with_a_limit_raised_or_a_step_left_out(case in cases()) {
-        let case = Case { planes: case.planes.max(2), workers: case.workers.max(2), from: OLD, ..case };
+        let plain = |pool: Pool| Pool { max_unavailable: Share::Nodes(1), one_zone_at_a_time: false, ..pool };
+        let (pools, from) = (case.pools.clone().map(plain), case.from.min(OLD));
+        let case = Case { planes: case.planes.max(2), workers: case.workers.max(6), from, pools, ..case };
         let (cluster, goal) = Case { scope: Scope::Everything, earlier_run: Vec::new(), ..case }.build();
-        for limit in ["control-planes", "workers", "control-plane-pulls"] {
-            let rejected = is_rejected(&cluster, &goal, |plan| plan.limits.extend([(limit.into(), 2)]));
+        let whole = plan(&cluster, &goal);
+        for limit in ["control-planes", "pool odd", "pool workers", "control-plane-pulls"] {
+            let rejected = is_rejected(&cluster, &goal, &whole, |plan| plan.limits.extend([(limit.into(), 2)]));
             prop_assert!(rejected, "{limit}");
         }
-        let whole = plan(&cluster, &goal);
-        let is_optional = |action: &Action| matches!(action, Action::PinEtcd { .. } | Action::UpgradeAddon { .. });
+        let is_optional = |action: &Action| matches!(action, Action::PinEtcd { .. } | Action::Steer { .. } | Action::UpgradeAddon { .. });
         for step in whole.steps().filter(|step| !is_optional(&step.action)) {
             let leave_out = |plan: &mut Plan<Action>| {
                 for stage in &mut plan.stages {
@@ -152,7 +199,7 @@ proptest! {
                     stage.steps.iter_mut().for_each(|other| other.after.retain(|id| *id != step.id));
                 }
             };
-            prop_assert!(is_rejected(&cluster, &goal, leave_out), "{}", step.id);
+            prop_assert!(is_rejected(&cluster, &goal, &whole, leave_out), "{}", step.id);
         }
     }
 }
@@ -177,12 +224,15 @@ fn k11_etcd_goes_to_a_safe_patch_first_and_to_the_new_minor_last() {
     assert_eq!(
         outline(&model::cluster(1, 1, OLD, "3.5.21-0"), &goal),
         [
-            "cp1: control plane to 1.34.3, etcd at 3.5.32, renew certificates",
+            "cp1: control plane to 1.34.3, renew certificates",
             "cluster: bring configuration and roles to 1.34.3",
-            "cp1: drain, kubelet to 1.34.3, restart control plane",
-            "w1: drain, kubelet to 1.34.3",
             "coredns: roll out 1.34.0",
             "kube-proxy: roll out 1.34.3",
+            "coredns: wait until its new pods work",
+            "kube-proxy: wait until its new pods work",
+            "cluster: steer evicted pods to finished nodes",
+            "cp1: drain, kubelet to 1.34.3, etcd at 3.5.32, restart control plane",
+            "w1: drain, kubelet to 1.34.3",
             "etcd: take a snapshot, verify it, keep it off the cluster",
             "cp1: etcd at 3.6.5",
             "cluster: record etcd 3.6.5-0 in kubeadm-config",
@@ -196,12 +246,28 @@ fn f1_a_server_whose_manifest_is_new_and_whose_process_is_old_is_restarted_befor
     let mut cluster = upgraded(model::cluster(3, 1, OLD, "3.5.21-0"), &control_plane);
     cluster.plane_mut("cp2").running.insert(Component::ApiServer, Ok(OLD));
     assert_eq!(
-        outline(&cluster, &model::goal(NEW))[..2],
+        stages(&cluster, &model::goal(NEW)),
+        ["control plane = cp2", "nodes = coredns kube-proxy coredns kube-proxy w1"]
+    );
+}
+
+#[test]
+fn the_last_control_plane_restarts_once_unless_its_manifest_is_not_what_runs() {
+    let (mut cluster, goal) = (model::cluster(3, 0, OLD, "3.5.21-0"), model::goal(NEW));
+    assert_eq!(
+        outline(&cluster, &goal)[..4],
         [
-            "cp2: API server to 1.34.3, etcd at 3.5.21, renew certificates",
-            "w1: drain, kubelet to 1.34.3"
+            "cp2: control plane to 1.34.3, renew certificates",
+            "cp1: control plane to 1.34.3, renew certificates",
+            "cp3: drain, kubelet to 1.34.3, control plane to 1.34.3, etcd at 3.5.21, renew certificates",
+            "cluster: bring configuration and roles to 1.34.3",
         ]
     );
+    cluster
+        .plane_mut("cp3")
+        .manifests
+        .insert(Component::ApiServer, model::manifest(Component::ApiServer, "v1.34.3"));
+    assert_eq!(outline(&cluster, &goal)[1], "cp3: control plane to 1.34.3, renew certificates");
 }
 
 #[test]
@@ -209,8 +275,8 @@ fn only_nodes_restarts_no_control_plane() {
     let control_plane = Goal { scope: Scope::ControlPlane, ..model::goal(NEW) };
     let cluster = upgraded(model::cluster(3, 1, OLD, "3.5.21-0"), &control_plane);
     assert_eq!(
-        outline(&cluster, &Goal { scope: Scope::Nodes, ..model::goal(NEW) }),
-        ["w1: drain, kubelet to 1.34.3", "coredns: roll out 1.34.0", "kube-proxy: roll out 1.34.3"]
+        stages(&cluster, &Goal { scope: Scope::Nodes, ..model::goal(NEW) }),
+        ["nodes = coredns kube-proxy coredns kube-proxy w1"]
     );
 }
 
@@ -239,4 +305,131 @@ fn an_outage_is_announced_exactly_when_there_will_be_one() {
     assert!(outages(2, 2).contains("lose quorum"));
     assert!(outages(3, 1).contains("w1 is the only worker"));
     assert!(outages(1, 0).contains("the only node is not drained"));
+}
+
+fn stages(cluster: &Snapshot, goal: &Goal) -> Vec<String> {
+    let plan = plan(&cluster.staged(goal), goal);
+    assert_eq!(verify(&cluster.staged(goal), goal, &plan), [""; 0]);
+    let line = |stage: &funicular_core::Stage<Action>| {
+        let subjects: Vec<_> = stage.steps.iter().map(|step| step.subject.as_str()).collect();
+        format!("{} = {}", stage.name, subjects.join(" "))
+    };
+    plan.stages.iter().filter(|stage| stage.changes_cluster).map(line).collect()
+}
+
+#[test]
+fn over_several_minors_a_node_is_drained_once_or_as_often_as_skew_demands() {
+    let from = |minor| {
+        stages(&model::cluster(1, 1, Version::new(1, minor, 4), "3.5.21-0"), &model::goal(NEW))
+    };
+    let last = [
+        "control plane = cp1 cluster",
+        "nodes = coredns kube-proxy coredns kube-proxy cluster cp1 w1",
+    ];
+    assert_eq!(
+        from(31)[..2],
+        ["control plane 1.32 = cp1 cluster", "control plane 1.33 = cp1 cluster"]
+    );
+    assert_eq!(from(31)[2..], last);
+    assert_eq!(
+        from(29)[2..5],
+        [
+            "control plane 1.32 = cp1 cluster",
+            "nodes 1.32 = kube-proxy kube-proxy cluster cp1 w1",
+            "control plane 1.33 = cp1 cluster"
+        ]
+    );
+}
+
+#[test]
+fn a_kube_proxy_that_does_not_answer_is_still_kept_within_skew() {
+    let mut cluster = model::cluster(1, 1, Version::new(1, 29, 4), "3.5.21-0");
+    cluster.hosts.iter_mut().for_each(|host| host.kube_proxy = None);
+    assert!(outline(&cluster, &model::goal(NEW)).contains(&"kube-proxy: roll out 1.32.9".into()));
+}
+
+#[test]
+fn a_node_that_skips_a_kubelet_is_still_visited_by_its_kubeadm_also_in_a_later_run() {
+    let goal = Goal { via: vec![NEW], ..model::goal(Version::new(1, 36, 1)) };
+    let fresh = model::cluster(1, 1, OLD, "3.5.21-0");
+    let control_plane_only =
+        upgraded(fresh.clone(), &Goal { scope: Scope::ControlPlane, ..goal.clone() });
+    for cluster in [fresh, control_plane_only] {
+        let staged = cluster.staged(&goal);
+        let skipped = crate::work::Work::new(&staged, &goal)
+            .skipped_kubeadms(&staged.hosts[1], goal.version());
+        assert_eq!(skipped, [NEW, Version::new(1, 35, 9)]);
+    }
+}
+
+#[test]
+fn canaries_then_zones_then_the_next_pool_and_never_a_paused_one() {
+    let mut cluster = model::cluster(1, 6, OLD, "3.5.21-0");
+    for (name, group, zone) in [
+        ("w1", "db", "b"),
+        ("w2", "db", "a"),
+        ("w3", "db", "b"),
+        ("w4", "db", "b"),
+        ("w5", "old", "a"),
+    ] {
+        cluster.host_mut(name).groups = vec![group.into()];
+        cluster.host_mut(name).labels.insert(model::ZONE.into(), zone.into());
+    }
+    let pool = |name: &str| Pool { groups: vec![name.into()], ..Pool::new(name) };
+    let db = Pool {
+        canaries: Canaries::Named(vec!["w3".into()]),
+        soak: Duration::from_mins(5),
+        one_zone_at_a_time: true,
+        ..pool("db")
+    };
+    let mut goal = model::goal(NEW);
+    goal.rollout.pools = Pools::new(vec![Pool { paused: true, ..pool("old") }, db]);
+    assert_eq!(
+        stages(&cluster, &goal)[1..5],
+        [
+            "nodes: db canaries in b = coredns kube-proxy coredns kube-proxy cluster cp1 w3 db",
+            "nodes: db in a = w2",
+            "nodes: db in b = w1 w4 db",
+            "nodes: workers = w6"
+        ]
+    );
+
+    // A run that was killed in the canaries' soak leaves no sign of it, so the next one soaks again.
+    let first = plan(&cluster.staged(&goal), &goal);
+    first.stages[..3]
+        .iter()
+        .flat_map(|stage| &stage.steps)
+        .for_each(|step| cluster.apply(&step.action));
+    assert_eq!(stages(&cluster, &goal)[0], "nodes: db in a = w2");
+    cluster.done.soaks.clear();
+    assert_eq!(stages(&cluster, &goal)[0], "nodes: db canaries = db");
+}
+
+#[test]
+fn the_plan_says_where_requests_will_be_lost_and_what_would_end_that() {
+    let losses = |set_up: fn(&mut Snapshot, &mut Goal)| {
+        let (mut cluster, mut goal) = (model::cluster(3, 2, OLD, "3.5.21-0"), model::goal(NEW));
+        set_up(&mut cluster, &mut goal);
+        let sentences = plan(&cluster.staged(&goal), &goal).disruption.into_iter();
+        sentences.filter(|sentence| sentence.starts_with("LOSS")).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(losses(|_, _| {}), "");
+    let refusing = losses(|_, goal| goal.rollout.turn_away = Some(TurnAway::Refuse));
+    assert!(
+        refusing.contains("reach cp1, cp2, cp3") && refusing.ends_with("set `turnAway: forward`.")
+    );
+    assert!(losses(|c, _| c.plane_mut("cp2").firewall = None).contains("reach cp2 during"));
+    assert!(
+        losses(|c, _| c.done.forwarding = [("cp3".into(), false)].into())
+            .contains("shutdown-delay-duration")
+    );
+    assert!(
+        losses(|c, _| c.plane_mut("cp1").firewall.as_mut().unwrap().filters_input = true)
+            .contains("input filter")
+    );
+    let moving = losses(|c, _| {
+        c.plane_mut("cp1").endpoint_address = "10.0.0.100".parse().ok();
+        c.host_mut("cp1").machine.addresses.extend("10.0.0.100".parse::<std::net::IpAddr>());
+    });
+    assert!(moving.contains("10.0.0.100 moves between hosts"), "{moving}");
 }

@@ -10,3 +10,10 @@ die() {
     printf '%s\n' "$*" >&2
     exit 1
 }
+
+# Prints a file's SHA-256. openssl uses the processor's own instructions, and is some five times as
+# fast as coreutils.
+checksum() {
+    sum=$(nice openssl dgst -sha256 -r "$1" 2>/dev/null || nice sha256sum "$1")
+    printf '%s\n' "${sum%% *}"
+}

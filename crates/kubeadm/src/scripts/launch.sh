@@ -2,10 +2,9 @@
 # In: ID; UNCHANGED, checksums of the files that the step was planned from; and as arguments the
 # step's files, in pairs of name and content.
 [ ! -d "$STEP" ] || die "an earlier step is still under way on this host"
-if [ -n "$UNCHANGED" ]; then
-    printf '%s' "$UNCHANGED" | nice sha256sum --check --quiet >&2 ||
-        die "a file has changed since the plan was made"
-fi
+printf '%s' "$UNCHANGED" | while read -r expected path; do
+    [ "$(checksum "$path")" = "$expected" ] || die "$path has changed since the plan was made"
+done
 
 rm -rf "$STEP.new"
 mkdir -p "$STEP.new/new"
@@ -31,9 +30,10 @@ RestartSec=2
 [Install]
 WantedBy=multi-user.target
 END
-systemctl enable --quiet "$UNIT"
+systemctl enable --quiet --no-reload "$UNIT"
 find "$STEP.new" "/etc/systemd/system/$UNIT" /etc/systemd/system/multi-user.target.wants \
     ! -type l -exec sync {} +
 touch "$GO"
 mv "$STEP.new" "$STEP"
-systemctl restart "$UNIT"
+# systemd reads a new unit when asked for it, unless it still remembers the last one.
+systemctl restart "$UNIT" 2>/dev/null || { systemctl daemon-reload && systemctl restart "$UNIT"; }

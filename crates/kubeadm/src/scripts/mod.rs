@@ -9,6 +9,7 @@ pub const ASK_REGISTRY: &str = include_str!("ask-registry.sh");
 pub const CRI: &str = include_str!("cri.sh");
 pub const FACTS: &str = include_str!("facts.sh");
 pub const FENCE: &str = include_str!("fence.sh");
+pub const FIREWALL: &str = include_str!("firewall.sh");
 pub const FOLLOW: &str = include_str!("follow.sh");
 pub const LAUNCH: &str = include_str!("launch.sh");
 pub const LAUNCHED: &str = include_str!("launched.sh");
@@ -18,11 +19,15 @@ pub const STEP: &str = concat!(
     include_str!("common.sh"),
     include_str!("step/basics.sh"),
     include_str!("step/files.sh"),
+    include_str!("firewall.sh"),
+    include_str!("step/service.sh"),
+    include_str!("step/leases.sh"),
     include_str!("step/stop.sh"),
     include_str!("step/prove.sh"),
     include_str!("step/kubelet.sh"),
     include_str!("step/main.sh"),
 );
+pub const TRY_FORWARDING: &str = include_str!("try-forwarding.sh");
 pub const WORKSPACE: &str = include_str!("workspace.sh");
 const READ: &str = include_str!("read.sh");
 
@@ -31,19 +36,19 @@ pub const ROOT: &str = "/var/lib/funicular";
 pub const ADMIN_KUBECONFIG: &str = "/etc/kubernetes/admin.conf";
 pub const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
+pub const STAGED: &str = "/var/lib/funicular/staged";
 
 pub fn staged_path(version: Version, binary: &str) -> String {
-    format!("{ROOT}/staged/{version}/{binary}")
+    format!("{STAGED}/{version}/{binary}")
 }
 
 pub async fn read<const N: usize>(host: &Host, paths: [&str; N]) -> Result<[String; N]> {
     let script = Script::new(format!("read {}", paths.join(", ")), &[READ]).arguments(paths);
-    texts(host, &script).await
+    texts(host.name(), &host.run(&script).await?.text())
 }
 
-/// Runs a script that prints `N` texts, each ended by NUL.
-pub async fn texts<const N: usize>(host: &Host, script: &Script) -> Result<[String; N]> {
-    let output = host.run(script).await?.text();
+/// Takes apart the output of a script that prints `N` texts, each ended by NUL.
+pub fn texts<const N: usize>(host: &str, output: &str) -> Result<[String; N]> {
     let texts: Vec<String> = output.split_terminator('\0').map(str::to_owned).collect();
-    texts.try_into().map_err(|_| Failure::new(format!("{}: a file there is not text", host.name())))
+    texts.try_into().map_err(|_| Failure::new(format!("{host}: a file there is not text")))
 }

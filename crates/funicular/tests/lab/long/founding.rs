@@ -12,7 +12,6 @@ use crate::site::Site;
 #[ignore = "lab tier: run `cargo xtask test --all`"]
 fn f1_nothing_moves_while_an_api_server_still_runs_the_old_version() -> Result<()> {
     let site = Site::start(&Spec::new("3+2")?)?;
-    site.edit("funicular.yaml", |_| "timeouts: {balancer: 3s}".into())?;
     let (lab, cp3) = (&site.lab, site.lab.host("cp3"));
     // On cp3, everything that is installed says 1.34.3: the image's tag, the manifest and so the
     // pod. Only the process knows better.

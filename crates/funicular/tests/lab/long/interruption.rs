@@ -9,14 +9,13 @@ use crate::site::Site;
 #[ignore = "lab tier: run `cargo xtask test --all`"]
 fn the_same_command_finishes_an_interrupted_run() -> Result<()> {
     let site = Site::start(&Spec::new("3+2")?)?;
-    site.edit("funicular.yaml", |_| "timeouts: {balancer: 3s}".into())?;
     let lab = &site.lab;
     let upgrade = "upgrade --to 1.34.3";
     lab.kubectl(&["cordon", "cp2"])?;
 
     // Killed with a control plane stopped: the host finishes alone.
     let mut run = site.begin(upgrade)?;
-    let first = run.until(&["swap-control-plane", "stopping etcd"])?["subject"].clone();
+    let first = run.until(&["swap-control-plane", "stopping the API server"])?["subject"].clone();
     run.signal(Signal::KILL)?;
     assert_eq!(run.finish()?, None);
     assert_eq!(site.json("status")?["run"]["state"], "interrupted");

@@ -1,6 +1,9 @@
 //! Scenarios that only `cargo xtask test --all` runs.
 
+mod balancers;
 mod founding;
 mod interruption;
+mod minors;
+mod pools;
 mod reverts;
 mod shapes;

@@ -21,7 +21,7 @@ fn a_host_puts_itself_back_and_the_failure_shows_the_cause() -> Result<()> {
 
     // The host reboots with its control plane stopped, and no funicular is left to help.
     let mut run = site.begin("upgrade --to 1.34.3")?;
-    run.until(&["stopping etcd"])?;
+    run.until(&["stopping the API server"])?;
     run.signal(Signal::KILL)?;
     cp1.reboot()?;
     lab.wait_until_healthy()?;

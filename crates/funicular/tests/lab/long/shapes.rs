@@ -77,7 +77,7 @@ fn a_single_node_can_be_handed_back_to_kubeadm() -> Result<()> {
 fn etcd_changes_its_minor_in_a_last_stage() -> Result<()> {
     let site = Site::start(&Spec::new("1")?.etcd("3.4.23-0"))?;
     let mut run = site.begin("upgrade --to 1.34.3 --etcd-version 3.5.16-0")?;
-    run.until(&["stage-started", "add-ons"])?;
+    run.until(&["step-finished", "upgrade-kubelet"])?;
     assert_eq!(proof::running(&site.lab, "3.4.23")?.len(), 1);
     run.until(&["step-finished", "back-up-etcd"])?;
     assert_eq!(run.finish()?, Some(0));

@@ -1,8 +1,9 @@
 # Phases, causes, and waiting.
 
 enter() { echo "$1" >phase.new && sync phase.new && mv phase.new phase && sync .; }
-doing() { echo "$*" | tee activity; }
-seconds() { cut -d. -f1 /proc/uptime; }
+doing() { echo "$*" && echo "$*" >activity.new && mv activity.new activity; }
+centiseconds() { read -r up _ </proc/uptime && echo $((${up%.*} * 100 + 1${up#*.} - 100)); }
+is_later_than() { read -r up _ </proc/uptime && [ $((${up%.*} * 100 + 1${up#*.} - 100)) -gt "$1" ]; }
 
 # Records the first cause, with standard input as its evidence.
 fail() {
@@ -19,11 +20,11 @@ attempt() {
 
 # within SECONDS COMMAND...: repeats the command until it succeeds.
 within() {
-    limit=$(($(seconds) + $1))
+    limit=$(($(centiseconds) + $1 * 100 - 1))
     shift
     until "$@"; do
-        [ "$(seconds)" -lt "$limit" ] || return 1
-        sleep 0.1
+        ! is_later_than "$limit" || return 1
+        sleep 0.05
     done
 }
 

@@ -6,10 +6,13 @@ MANIFESTS=/etc/kubernetes/manifests
 put() {
     beside=${2%/*}/.${2##*/}.funicular
     rm -f "$beside"
-    if ! { cp -a "$1" "$beside" && sync "$beside" && mv -f "$beside" "$2"; }; then
+    if ! { cp -a "$1" "$beside" && sync "$beside" && move_into_place "$beside" "$2"; }; then
         rm -f "$beside"
         return 1
     fi
+}
+move_into_place() {
+    mv -f "$1" "$2" || return 1
     if command -v restorecon >/dev/null; then restorecon "$2"; fi
     sync "${2%/*}"
 }
@@ -27,7 +30,11 @@ save() {
         find saving ! -type l -exec sync {} + && mv saving undo
 }
 
-install_binary() { put "${1%%=*}" "${1#*=}"; }
+# The copy is made early, beside its place, because the kubelet is down while it is moved there.
+ready_copy() { echo "${1%/*}/.${1##*/}.funicular-new"; }
+copy_binary() { cp -a "${1%%=*}" "$(ready_copy "${1#*=}")" && sync "$(ready_copy "${1#*=}")"; }
+install_binary() { move_into_place "$(ready_copy "${1#*=}")" "${1#*=}"; }
+discard_copy() { rm -f "$(ready_copy "${1#*=}")"; }
 restore_file() { [ ! -e "undo$1" ] && [ ! -L "undo$1" ] || cmp -s "undo$1" "$1" || put "undo$1" "$1"; }
 restore_binary() { restore_file "${1#*=}"; }
 

@@ -5,10 +5,19 @@ kubelet_has_settled() {
     [ "$(kubelet_process)" != "$1" ] || get --fail --output /dev/null "$KUBELET_HEALTH" 2>/dev/null
 }
 
-restart_kubelet() {
+upgrade_node_with() {
+    # shellcheck disable=SC2086 # Split into words on purpose.
+    timeout "$PATIENCE" "$1" upgrade node $NODE_PHASES
+}
+
+stop_kubelet() {
     doing "restarting the kubelet"
-    touch restarted && sync .
-    attempt "restart the kubelet" systemctl restart kubelet && prove_kubelet
+    touch restarted && sync . && attempt "stop the kubelet" systemctl stop kubelet
+}
+
+start_kubelet() {
+    [ "$(systemctl show --property NeedDaemonReload --value kubelet)" = no ] || systemctl daemon-reload
+    attempt "start the kubelet" systemctl start kubelet
 }
 
 prove_kubelet() {

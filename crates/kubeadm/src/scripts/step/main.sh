@@ -7,37 +7,46 @@
 #   starting                 everything is in place; prove it, or revert
 #   done, reverted, broken   only the clearing up is left
 #
-# In (the file `settings`): NODE, PATIENCE, KUBEADM, POD_LOGS, FILES to save, and
-#   for a kubelet:        KUBELET_VERSION, KUBELET_HEALTH, BINARIES (lines of staged=installed)
-#   for a control plane:  CONTROL_PLANE (lines of "component URL version"), API_PORT, FIREWALL, RENEW,
-#                         ETCD_MARK, ETCD_PEERS, ETCD_AUTHORITY, ETCD_CERTIFICATE, ETCD_KEY, and
-#                         ONE_WAY for the last etcd member to get a new minor
+# In (the file `settings`): NODE, PATIENCE, KUBEADM, POD_LOGS, FILES to save, TURN_AWAY, and
+#   for a kubelet:        KUBELET_VERSION, KUBELET_HEALTH, BINARIES (lines of staged=installed),
+#                         KUBEADMS to run with NODE_PHASES, and the STAGED folder to clear
+#   for a control plane:  CONTROL_PLANE (lines of "component URL version"), RENEW, LEADS_AS,
+#                         API_PORT, API_PEERS (lines of "URL address port"),
+#                         FIREWALL, LOOPBACK, SERVICE_ADDRESS, SHARED_ADDRESS,
+#                         ETCD_MARK, ETCD_PEERS, ETCD_AUTHORITY, ETCD_CERTIFICATE, ETCD_KEY,
+#                         STOPS_ETCD, and ONE_WAY for the last etcd member to get a new minor
 
 change() {
     doing "saving what will change"
     attempt "save the files that would change" save && enter changing || return 1
+    # Nobody notices forwarding, so it starts early, and the server has gone quiet by its stop.
+    [ "$TURN_AWAY" != forward ] || attempt "forward connections" leave_service || return 1
     if [ -n "$RENEW" ]; then
         doing "renewing certificates"
         attempt "renew the certificates" "$KUBEADM" certs renew all --config kubeadm.yaml || return 1
     fi
     if [ -n "$KUBELET_VERSION" ]; then
         doing "installing $KUBELET_VERSION"
-        attempt "upgrade the kubelet's configuration" timeout "$PATIENCE" \
-            "$KUBEADM" upgrade node --skip-phases preflight,control-plane,addon &&
-            attempt "install the binaries" each "$BINARIES" install_binary || return 1
+        attempt "upgrade the kubelet's configuration" each "$KUBEADMS" upgrade_node_with &&
+            attempt "copy the binaries" each "$BINARIES" copy_binary || return 1
     fi
     if [ -n "$CONTROL_PLANE" ]; then
         prove_peers && attempt "turn connections away" leave_service || return 1
     fi
 
     touch stopped && sync . || return 1
-    if [ -n "$CONTROL_PLANE" ]; then
-        stop_api_server && prove_peers && stop_etcd && let_the_kubelet_finish || return 1
-    fi
+    [ -z "$CONTROL_PLANE" ] || stop_api_server || return 1
+    [ -z "$STOPS_ETCD" ] || { prove_peers && stop_etcd; } || return 1
     # A new kubelet may restart every static pod at a moment of its own choosing, so it takes over
     # while they are down anyway.
-    [ -z "$KUBELET_VERSION" ] || restart_kubelet || return 1
+    if [ -n "$KUBELET_VERSION" ]; then
+        # Only now, so that no restart of the kubelet can start the new one unnoticed.
+        stop_kubelet && attempt "install the binaries" each "$BINARIES" install_binary || return 1
+    else
+        let_the_kubelet_finish
+    fi
     [ -z "$CONTROL_PLANE" ] || attempt "write the manifests" write_manifests new || return 1
+    [ -z "$KUBELET_VERSION" ] || start_kubelet || return 1
     enter starting
 }
 
@@ -52,9 +61,13 @@ revert() {
     doing "putting the earlier state back"
     whole=true
     if [ -f stopped ] && [ -n "$CONTROL_PLANE" ]; then
+        # Only a running kubelet stops the pods gracefully.
+        systemctl start kubelet
         leave_service
         stop_api_server
-        if member_is_healthy "$(url_of etcd)" && ! peers_are_healthy; then
+        if [ -z "$STOPS_ETCD" ]; then
+            :
+        elif member_is_healthy "$(url_of etcd)" && ! peers_are_healthy; then
             echo "etcd was left running as it is, because the quorum needs it" >>cause
         else
             stop_etcd
@@ -66,7 +79,7 @@ revert() {
     each "$FILES" restore_file || whole=false
     each "$BINARIES" restore_binary || whole=false
     if [ -n "$KUBELET_VERSION" ] && [ -f restarted ]; then
-        restart_kubelet || whole=false
+        stop_kubelet && start_kubelet && prove_kubelet || whole=false
     fi
     if [ -f stopped ] && [ -n "$CONTROL_PLANE" ]; then
         write_manifests undo && prove_control_plane || whole=false
@@ -88,13 +101,13 @@ go_back() {
 # finish OUTCOME. If any of it fails, systemd starts the script again, and only this is repeated.
 finish() {
     enter "$1"
-    enter_service || exit 1
+    enter_service && each "$BINARIES" discard_copy || exit 1
     { echo v1 && cat id && echo "$1" && cat cause 2>/dev/null; } >"$ROOT/last-step.new"
     sync "$ROOT/last-step.new" && mv "$ROOT/last-step.new" "$ROOT/last-step" || exit 1
     if [ "$1" = broken ] && [ -d undo ]; then
         rm -rf "$ROOT/undo" && mv undo "$ROOT/undo"
     elif [ "$1" = 'done' ] && [ -n "$KUBELET_VERSION" ]; then
-        rm -rf "$ROOT/staged"
+        rm -rf "$STAGED"
     fi
     rm -rf "$STEP.old" "$GO"
     mv "$STEP" "$STEP.old"
@@ -112,6 +125,7 @@ main() {
     cd "$STEP" || exit
     # shellcheck source=/dev/null
     . ./settings
+    [ -z "$CONTROL_PLANE" ] || read_credentials
     phase=$(cat phase 2>/dev/null)
     case $phase in
     '')

@@ -1,11 +1,19 @@
 # Asking the control plane's processes whether they are healthy, and what they are.
 
+# ask COMPONENT URL [OPTION...]
 ask() {
     if [ "$1" = etcd ]; then
         get --fail --cacert "$ETCD_AUTHORITY" --cert "$ETCD_CERTIFICATE" --key "$ETCD_KEY" "$2"
     else
-        get --fail --insecure --cert admin.pem "$2"
+        shift
+        get --fail --insecure --cert admin.pem "$@"
     fi
+}
+
+read_credentials() {
+    for field in client-certificate-data client-key-data; do
+        sed -n "s/^ *$field: *//p" /etc/kubernetes/admin.conf | head -n 1 | base64 -d
+    done >admin.pem
 }
 
 member_is_healthy() { ask etcd "$1/health" | grep -q '"health":"true"'; }
@@ -45,20 +53,23 @@ prove_component() {
     # shellcheck disable=SC2086 # The line is three plain words.
     set -- $1
     doing "waiting for $1"
-    deadline=$(($(seconds) + PATIENCE))
-    first=''
+    deadline=$(($(centiseconds) + PATIENCE * 100))
+    first='' looks=0
     until running=$(healthy_version "$1" "$2" 2>output) && [ -n "$running" ]; do
+        sleep 0.25
+        # Looking costs processor time that a starting control plane needs.
+        looks=$((looks + 1))
+        [ $((looks % 4)) = 0 ] || continue
         start=$(logs_of "$1" | sed -n '$s|.*/\([0-9]*\)\.log$|\1|p')
         first=${first:-$start}
         if [ -n "$start" ] && [ $((start - first)) -ge 2 ]; then
             sleep 1
             last_words "$1" | fail "$1 keeps crashing ($(image_of "$1"))"
             return 1
-        elif [ "$(seconds)" -ge "$deadline" ]; then
+        elif is_later_than "$deadline"; then
             { last_words "$1"; cat output; } | fail "$1 is not healthy after ${PATIENCE}s ($(image_of "$1"))"
             return 1
         fi
-        sleep 0.2
     done
     [ "$(cat phase)" != reverting ] || return 0
     if [ "$1" = etcd ] && [ -n "$ONE_WAY" ]; then touch no-return && sync .; fi
@@ -69,8 +80,8 @@ prove_component() {
 image_of() { sed -n 's/^ *image: */image /p' "$MANIFESTS/$1.yaml" | head -n 1; }
 
 prove_control_plane() {
-    for field in client-certificate-data client-key-data; do
-        sed -n "s/^ *$field: *//p" /etc/kubernetes/admin.conf | head -n 1 | base64 -d
-    done >admin.pem
-    each "$CONTROL_PLANE" prove_component
+    read_credentials
+    each "$CONTROL_PLANE" prove_component || return 1
+    # A lone control plane had no other server to ask.
+    release_leases "$(url_of kube-apiserver)"
 }

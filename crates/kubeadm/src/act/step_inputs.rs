@@ -1,0 +1,224 @@
+//! What a host step is told: its settings, its files, and what must not have changed.
+
+use std::fmt::{Display, Write as _};
+
+use funicular_core::{Failure, Result, TurnAway, Version};
+use funicular_engine::Context;
+use funicular_ssh::Script;
+
+use super::Acting;
+use crate::action::Restart;
+use crate::manifest::{Component, Manifest};
+use crate::phases;
+use crate::scripts::{self, staged_path};
+use crate::snapshot::{ControlPlane, Host};
+
+/// What `kubeadm certs renew all` rewrites, besides kubeconfigs.
+const RENEWED: [&str; 7] = [
+    "apiserver",
+    "apiserver-etcd-client",
+    "apiserver-kubelet-client",
+    "front-proxy-client",
+    "etcd/healthcheck-client",
+    "etcd/peer",
+    "etcd/server",
+];
+
+/// What one run of `step.sh` is to do.
+#[derive(Default)]
+pub struct HostStep<'a> {
+    pub restart: Option<Restart>,
+    pub stops_etcd: bool,
+    pub manifests: Vec<(Component, &'a Manifest)>,
+    pub kubelet: Option<Version>,
+    /// It gives the last etcd member a new minor, after which the old one may no longer start.
+    pub is_one_way: bool,
+}
+
+/// The inputs of `step.sh` and `launch.sh`.
+#[derive(Default)]
+pub struct Inputs {
+    pub settings: String,
+    /// By name within the step's folder.
+    pub files: Vec<(String, String)>,
+    /// Lines of checksum and path.
+    pub unchanged: String,
+    /// Paths to save, and to put back on a revert.
+    saved: Vec<String>,
+}
+
+impl Inputs {
+    /// A later value overrides an earlier one.
+    fn set(&mut self, name: &'static str, value: impl Display) {
+        self.settings.push_str(&Script::assignment(name, value));
+    }
+
+    fn expect(&mut self, sha256: &str, path: &str) {
+        let _ = writeln!(self.unchanged, "{sha256}  {path}");
+    }
+}
+
+impl Acting<'_> {
+    pub(super) fn inputs(&self, host: &Host, step: &HostStep, cx: &Context) -> Result<Inputs> {
+        let mut inputs = Inputs::default();
+        for name in ["KUBELET_VERSION", "BINARIES", "CONTROL_PLANE", "RENEW"] {
+            inputs.set(name, "");
+        }
+        inputs.set("ONE_WAY", if step.is_one_way { "yes" } else { "" });
+        inputs.set("STOPS_ETCD", if step.stops_etcd { "yes" } else { "" });
+        inputs.set("NODE", &host.node);
+        inputs.set("PATIENCE", cx.patience.idle.as_secs());
+        inputs.set("POD_LOGS", host.kubelet.setting("podLogsDir").unwrap_or("/var/log/pods"));
+        inputs.set("TURN_AWAY", "none");
+        if let Some(version) = step.kubelet {
+            kubelet_inputs(&mut inputs, host, version)?;
+            let kubeadms = self.work.skipped_kubeadms(host, version).into_iter().chain([version]);
+            inputs.set(
+                "KUBEADMS",
+                kubeadms.map(|version| host.kubeadm(version)).collect::<Vec<_>>().join("\n"),
+            );
+            // Later versions are staged already, and stay.
+            let own =
+                if self.work.is_last(version) { String::new() } else { format!("/{version}") };
+            inputs.set("STAGED", format!("{}{own}", scripts::STAGED));
+        }
+        if let (Some(plane), Some(restart)) = (&host.control_plane, step.restart) {
+            control_plane_inputs(&mut inputs, plane, &step.manifests);
+            self.service_inputs(&mut inputs, host, plane, restart);
+            let others =
+                self.snapshot.control_planes().filter(|(other, _)| other.name != host.name);
+            let peers = others.filter_map(|(_, other)| {
+                other
+                    .manifests
+                    .get(&Component::Etcd)?
+                    .flag("advertise-client-urls")?
+                    .split(',')
+                    .next()
+            });
+            inputs.set("ETCD_PEERS", peers.collect::<Vec<_>>().join("\n"));
+            let server =
+                step.manifests.iter().find(|&&(component, _)| component == Component::ApiServer);
+            if let Some(version) = server.and_then(|(_, manifest)| manifest.version()) {
+                let config = self.snapshot.config.clone().at_version(version);
+                inputs.set("KUBEADM", host.kubeadm(version));
+                let folder = config.certificates_dir();
+                inputs.set("RENEW", "yes");
+                inputs.saved.extend(
+                    RENEWED.iter().flat_map(|name| {
+                        ["crt", "key"].map(|kind| format!("{folder}/{name}.{kind}"))
+                    }),
+                );
+                inputs.files.push(("kubeadm.yaml".into(), config.file_for(&host.place(plane))));
+            }
+            // Both `certs renew` and `upgrade node` may rewrite these.
+            inputs.saved.extend(
+                ["admin", "super-admin", "controller-manager", "scheduler"]
+                    .map(|name| format!("/etc/kubernetes/{name}.conf")),
+            );
+        }
+        let saved = inputs.saved.join("\n");
+        inputs.set("FILES", saved);
+        Ok(inputs)
+    }
+
+    /// How the API server is taken out of service, and its controllers' leadership handed on.
+    fn service_inputs(
+        &self,
+        inputs: &mut Inputs,
+        host: &Host,
+        plane: &ControlPlane,
+        restart: Restart,
+    ) {
+        let others = || self.snapshot.control_planes().filter(|(other, _)| other.name != host.name);
+        let mut peers: Vec<_> = others().collect();
+        // One that this stage has restarted already will not drop its new clients again.
+        peers.sort_by_key(|(other, _)| !self.in_rotation.borrow().contains_key(&other.name));
+        let peer = |(_, other): (_, &ControlPlane)| {
+            let at = other.api_server().advertised();
+            format!("{} {} {}", at.url("https"), at.address, at.port)
+        };
+        inputs.set("API_PEERS", peers.into_iter().map(peer).collect::<Vec<_>>().join("\n"));
+        let is_unique = others().all(|(other, _)| other.hostname != host.hostname);
+        inputs.set("LEADS_AS", if is_unique { &host.hostname } else { "" });
+
+        let server = plane.api_server();
+        let is_ipv6 = server.advertised().is_ipv6();
+        let of_our_family = |address: Option<std::net::IpAddr>| {
+            address
+                .filter(|address| address.is_ipv6() == is_ipv6)
+                .map(|a| a.to_string())
+                .unwrap_or_default()
+        };
+        inputs.set("API_PORT", server.endpoint(Component::ApiServer).port);
+        inputs.set("LOOPBACK", if is_ipv6 { "::1" } else { "127.0.0.0/8" });
+        inputs.set("SERVICE_ADDRESS", of_our_family(self.snapshot.service_address));
+        inputs.set("SHARED_ADDRESS", of_our_family(self.snapshot.moving_address()));
+        inputs.set("FIREWALL", plane.firewall.as_ref().map_or("", |firewall| firewall.program));
+        inputs.set(
+            "TURN_AWAY",
+            match restart.turn_away {
+                TurnAway::Forward => "forward",
+                TurnAway::Refuse => "refuse",
+                TurnAway::None => "none",
+            },
+        );
+    }
+}
+
+fn kubelet_inputs(inputs: &mut Inputs, host: &Host, version: Version) -> Result<()> {
+    let mut binaries = Vec::new();
+    for (name, installed) in &host.binaries {
+        let staged = staged_path(version, name);
+        let sha256 = host
+            .staged
+            .get(&staged)
+            .ok_or_else(|| Failure::new(format!("{}: {name} is not staged", host.name)))?;
+        inputs.expect(sha256, &staged);
+        binaries.push(format!("{staged}={}", installed.path));
+    }
+    let health =
+        host.kubelet.health_endpoint().map(|endpoint| endpoint.url("http")).unwrap_or_default();
+    inputs.set("KUBELET_VERSION", version);
+    inputs.set("NODE_PHASES", phases::of_a_node(version));
+    inputs.set("KUBELET_HEALTH", format!("{health}/healthz"));
+    inputs.set("BINARIES", binaries.join("\n"));
+    inputs.saved.extend(
+        [
+            scripts::KUBELET_CONFIG,
+            "/var/lib/kubelet/kubeadm-flags.env",
+            "/etc/kubernetes/kubelet.conf",
+        ]
+        .map(str::to_owned),
+    );
+    Ok(())
+}
+
+fn control_plane_inputs(inputs: &mut Inputs, plane: &ControlPlane, new: &[(Component, &Manifest)]) {
+    let mut probes = Vec::new();
+    for (&component, on_disk) in &plane.manifests {
+        let next =
+            new.iter().find(|(written, _)| *written == component).map(|&(_, manifest)| manifest);
+        // Only what is rewritten has a version to prove: an earlier step of this stage may have
+        // changed the rest since it was observed.
+        let version = next.and_then(Manifest::version);
+        let url = next.unwrap_or(on_disk).endpoint(component).url("https");
+        probes.push(format!(
+            "{component} {url} {}",
+            version.map_or("any".into(), |version| version.to_string())
+        ));
+        let Some(next) = next else { continue };
+        inputs.expect(&on_disk.sha256(), &component.path());
+        inputs.files.push((format!("new/{component}.yaml"), next.text.clone()));
+    }
+    let [authority, certificate, key] = plane.etcd_credentials();
+    let data = plane
+        .manifests
+        .get(&Component::Etcd)
+        .and_then(|etcd| etcd.flag("data-dir"))
+        .unwrap_or_default();
+    inputs.set("CONTROL_PLANE", probes.join("\n"));
+    inputs.set("ETCD_MARK", format!("--data-dir={data}"));
+    inputs.set("ETCD_AUTHORITY", authority);
+    inputs.set("ETCD_CERTIFICATE", certificate);
+    inputs.set("ETCD_KEY", key);
+}

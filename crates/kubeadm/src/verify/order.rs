@@ -1,0 +1,193 @@
+//! What must not run together, and what must come first.
+
+use std::collections::BTreeSet;
+
+use funicular_core::{Image, Step, TurnAway, Version};
+
+use super::{Reading, Steps, kubelet, raises};
+use crate::action::Action;
+use crate::manifest::Component;
+use crate::snapshot::Host;
+
+/// The kubelet that a step brings, unless it brings the API server that this kubelet needs too.
+fn only_kubelet(step: &Step<Action>) -> Option<Version> {
+    kubelet(step).filter(|_| raises(step, Component::ApiServer).is_none())
+}
+
+impl<'a> Reading<'a> {
+    pub(super) fn one_at_a_time(&mut self) {
+        let restarts = self.restarts();
+        self.require(self.order.at_most(1, &restarts), || {
+            "quorum: two etcd members could stop together".into()
+        });
+
+        for drain in
+            self.steps(|action| matches!(action, Action::UpgradeKubelet { drain: true, .. }))
+        {
+            let restart = restarts.iter().find(|restart| self.order.may_overlap(drain, restart));
+            self.violations.extend(restart.map(|restart| {
+                format!("endpoints: {} could evict while {} stops the leader", drain.id, restart.id)
+            }));
+        }
+        for host in &self.snapshot.hosts {
+            for step in self.steps_on(host).to_vec() {
+                if let Action::UpgradeKubelet { restart, .. } = &step.action {
+                    self.require(restart.is_some() == host.control_plane.is_some(), || {
+                        format!("quorum: {} mistakes whether its host has an etcd member", step.id)
+                    });
+                }
+            }
+        }
+        let pulls = self.snapshot.control_planes().flat_map(|(host, _)| self.steps_on(host));
+        let pulls: Steps = pulls
+            .filter(|step| matches!(step.action, Action::PullImages { .. }))
+            .copied()
+            .collect();
+        self.require(self.order.at_most(1, &pulls), || {
+            "quorum: pulls could starve two etcd members together".into()
+        });
+    }
+
+    pub(super) fn staging_comes_first(&mut self) {
+        let pulls = self.steps(|action| matches!(action, Action::PullImages { .. }));
+        let backups = self.steps(|action| matches!(action, Action::BackUpEtcd { .. }));
+        let rest = self.steps(|action| {
+            !matches!(action, Action::PullImages { .. } | Action::TryForwarding { .. })
+        });
+        self.require_before(&pulls, &rest, "staging");
+
+        for restart in self.restarts() {
+            let is_backed_up = self.snapshot.done.backup
+                || backups.iter().any(|backup| self.order.precedes(backup, restart));
+            self.require(is_backed_up, || {
+                format!("backup: {} could stop etcd without one", restart.id)
+            });
+            let host = funicular_core::Action::subject(&restart.action);
+            let tries =
+                |step: &&_| matches!(step, Step { action: Action::TryForwarding { .. }, .. });
+            let is_tried = self.snapshot.done.forwarding.get(host) == Some(&true)
+                || self.on_host[host]
+                    .iter()
+                    .copied()
+                    .filter(tries)
+                    .any(|trial| self.order.precedes(trial, restart));
+            let forwards =
+                restart.action.restart().is_some_and(|it| it.turn_away == TurnAway::Forward);
+            self.require(is_tried || !forwards, || {
+                format!("staging: {} forwards without a trial", restart.id)
+            });
+        }
+        let addon_images: Vec<&Image> = self
+            .plan
+            .steps()
+            .filter_map(|step| match &step.action {
+                Action::UpgradeAddon { image, .. } => Some(image),
+                _ => None,
+            })
+            .collect();
+        for host in &self.snapshot.hosts {
+            let (mut needed, mut pulled) = (addon_images.clone(), Vec::new());
+            for step in self.steps_on(host) {
+                needed.extend(step.action.writes().map(|(_, new)| &new.image));
+                match &step.action {
+                    Action::PullImages { images, .. } => pulled.extend(images),
+                    Action::UpgradeKubelet { version, .. } => {
+                        let images = self
+                            .snapshot
+                            .target
+                            .iter()
+                            .filter_map(|target| target.images.get(version));
+                        needed.extend(images.map(|images| &images.pause));
+                    }
+                    _ => {}
+                }
+            }
+            let absent =
+                needed.into_iter().find(|image| !host.has_image(image) && !pulled.contains(image));
+            self.violations.extend(
+                absent.map(|image| format!("staging: {image} is never pulled on {}", host.name)),
+            );
+        }
+    }
+
+    /// While kube-proxy restarts it misses changes of endpoints, and without a leading
+    /// controller-manager nobody makes them.
+    pub(super) fn rollouts_are_undisturbed(&mut self) {
+        for rollout in self.steps(|action| matches!(action, Action::UpgradeAddon { .. })) {
+            let Action::UpgradeAddon { addon, version, .. } = rollout.action else { continue };
+            let end = self.steps(|action| *action == Action::AwaitAddon { addon, version });
+            self.require(!end.is_empty(), || format!("health: nothing waits for {}", rollout.id));
+            self.require_before(&[rollout], &end, "a rollout is awaited after it starts");
+            let steers = self.steps(
+                |action| matches!(action, Action::Steer { version: at, .. } if *at == version),
+            );
+            self.require_before(
+                &end,
+                &self.noticed_drains(version),
+                "add-ons settle before pods are evicted",
+            );
+            self.require_before(&end, &steers, "add-ons spread over all nodes");
+        }
+    }
+
+    /// The steps to this version's kubelet that evict pods or stop a leader, after its API is there.
+    fn noticed_drains(&self, version: Version) -> Steps<'a> {
+        let snapshot = self.snapshot;
+        let is_noticed = |host: &&Host| {
+            host.control_plane.is_none() || snapshot.may_lead(host) || snapshot.has_pods(host)
+        };
+        let steps = snapshot.hosts.iter().filter(is_noticed).flat_map(|host| self.steps_on(host));
+        steps.copied().filter(|step| only_kubelet(step) == Some(version)).collect()
+    }
+
+    pub(super) fn configuration_in_order(&mut self) {
+        let reconciles = self.steps(|action| matches!(action, Action::Reconcile { .. }));
+        let addons = self.steps(|action| matches!(action, Action::UpgradeAddon { .. }));
+        let pins = self.steps(|action| matches!(action, Action::PinEtcd { .. }));
+        let of_steps = |step: &Step<Action>| match step.action {
+            Action::Reconcile { version } | Action::UpgradeAddon { version, .. } => Some(version),
+            _ => kubelet(step),
+        };
+        for at in self.plan.steps().filter_map(of_steps).collect::<BTreeSet<_>>() {
+            let roles = self.steps(|action| *action == Action::Reconcile { version: at });
+            let steers = self
+                .steps(|action| matches!(action, Action::Steer { version, .. } if *version == at));
+            let kubelets: Steps =
+                self.plan.steps().filter(|step| only_kubelet(step) == Some(at)).collect();
+            let addons = self.steps(
+                |action| matches!(action, Action::UpgradeAddon { version, .. } if *version == at),
+            );
+            let is_later = |step: &&_| raises(step, Component::ApiServer) > Some(at);
+            let later: Steps = self.restarts().into_iter().filter(is_later).collect();
+            self.require_before(&roles, &kubelets, "roles come before nodes");
+            self.require_before(&roles, &addons, "roles come before add-ons");
+            self.require_before(&roles, &later, "one minor is finished before the next");
+            self.require_before(&steers, &self.noticed_drains(at), "steering comes before drains");
+        }
+        let oldest = self.snapshot.oldest_control_plane().map(|oldest| oldest.minor);
+        for step in self.restarts() {
+            let Some(server) =
+                raises(step, Component::ApiServer).filter(|to| Some(to.minor) > oldest)
+            else {
+                continue;
+            };
+            let recorded = self
+                .surely_done(&reconciles, Some(step), of_steps)
+                .max(self.snapshot.config.version());
+            self.require(
+                recorded.is_some_and(|recorded| server.minor.ahead_of(recorded.minor) <= 1),
+                || format!("roles: {} could skip a minor's", step.id),
+            );
+        }
+        self.require_before(&reconciles, &pins, "kubeadm-config has one writer at a time");
+        let swaps = self.steps(|action| action.new_manifest(Component::Etcd).is_some());
+        self.require_before(&swaps, &pins, "a pin records what runs");
+        let restarts = self.restarts();
+        for user in reconciles.iter().chain(&addons).chain(&pins) {
+            let restart = restarts.iter().find(|restart| self.order.may_overlap(user, restart));
+            self.violations.extend(restart.map(|restart| {
+                format!("API: {} could lose its server to {}", user.id, restart.id)
+            }));
+        }
+    }
+}
