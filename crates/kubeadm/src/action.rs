@@ -24,9 +24,9 @@ pub enum Action {
         host: String,
         images: Vec<Image>,
     },
-    /// Finds out, with connections of our own, whether the host can forward them to another.
+    /// Finds out, with connections of our own, whether each host can forward them to another.
     TryForwarding {
-        host: String,
+        hosts: Vec<String>,
     },
     /// `before` tells one backup of a plan from another.
     BackUpEtcd {
@@ -169,11 +169,13 @@ impl funicular_core::Action for Action {
             Self::PullImages { host, .. }
             | Self::SwapControlPlane { host, .. }
             | Self::UpgradeKubelet { host, .. }
-            | Self::TryForwarding { host }
             | Self::Uncordon { host } => host,
             Self::Soak(soak) => &soak.pool,
             Self::BackUpEtcd { .. } => "etcd",
-            Self::Reconcile { .. } | Self::PinEtcd { .. } | Self::Steer { .. } => "cluster",
+            Self::Reconcile { .. }
+            | Self::PinEtcd { .. }
+            | Self::Steer { .. }
+            | Self::TryForwarding { .. } => "cluster",
             Self::UpgradeAddon { addon, .. } | Self::AwaitAddon { addon, .. } => addon.name(),
         }
     }
@@ -183,7 +185,7 @@ impl funicular_core::Action for Action {
             Self::PullImages { images, .. } => {
                 format!("pull {}", text::count(images.len(), "image"))
             }
-            Self::TryForwarding { .. } => "try forwarding to another API server".into(),
+            Self::TryForwarding { .. } => "try forwarding between the API servers".into(),
             Self::Steer { avoid: true, .. } => "steer evicted pods to finished nodes".into(),
             Self::Steer { .. } => "lift the taints of an earlier run".into(),
             Self::Soak(soak) => {

@@ -268,7 +268,9 @@ impl Snapshot {
                 present.extend(images.iter().map(Image::canonical));
             }
             Action::BackUpEtcd { .. } => self.done.backup = true,
-            Action::TryForwarding { host } => self.done.forwarding.extend([(host.clone(), true)]),
+            Action::TryForwarding { hosts } => {
+                self.done.forwarding.extend(hosts.iter().map(|host| (host.clone(), true)))
+            }
             Action::Soak(soak) => self.done.soaks.extend([soak.clone()]),
             Action::Steer { version, avoid } => {
                 self.done.steered = Some(*version);

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use funicular_cluster::csr::Machine;
 use funicular_cluster::workload::Workload;
-use funicular_cluster::{Node, Objects};
+use funicular_cluster::{Node, Objects, Pod};
 use funicular_core::{Failure, Image, Pool, Pools, Result, Version};
 use funicular_etcd::Survey;
 use serde::Serialize;
@@ -186,15 +186,13 @@ impl Snapshot {
         self.controller_leader.as_ref().is_none_or(|leader| *leader == host.hostname)
     }
 
-    /// Whether upgrading its kubelet evicts nothing and stops no leader, so that it can go on
-    /// beside a rollout.
-    pub(crate) fn goes_unnoticed(&self, host: &Host) -> bool {
-        host.control_plane.is_some() && !self.may_lead(host) && !self.has_pods(host)
-    }
-
-    /// Whether a drain of this host would evict anything.
-    pub(crate) fn has_pods(&self, host: &Host) -> bool {
-        self.objects.pods.iter().any(|pod| pod.node == host.node)
+    /// Whether upgrading this host's kubelet could cost requests while `addon` rolls out: by
+    /// stopping the leader that keeps endpoints up to date, or by evicting pods. CoreDNS serves on
+    /// for longer after its eviction than a kube-proxy takes to restart.
+    pub(crate) fn disturbs(&self, host: &Host, addon: Addon) -> bool {
+        let is_dns = |pod: &Pod| pod.namespace == "kube-system" && pod.name.starts_with("coredns-");
+        let counts = |pod: &Pod| pod.node == host.node && (addon == Addon::CoreDns || !is_dns(pod));
+        host.control_plane.is_none() || self.may_lead(host) || self.objects.pods.iter().any(counts)
     }
 
     /// The oldest API server or controller.

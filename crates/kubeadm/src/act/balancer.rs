@@ -60,8 +60,8 @@ impl Acting<'_> {
         if !works {
             let why = output.stderr.lines().next().unwrap_or("no answer came back");
             cx.note(format!(
-                "it cannot forward to {} ({why}), so it will refuse connections instead",
-                peer.name
+                "{} cannot forward to {} ({why}), so it will refuse connections instead",
+                host.name, peer.name
             ))
             .await;
         }

@@ -189,8 +189,11 @@ impl Actor for Acting<'_> {
     async fn perform(&self, action: &Action, cx: &Context) -> Result<()> {
         match action {
             Action::PullImages { host, images } => self.pull_images(host, images, cx).await,
-            Action::TryForwarding { host } => {
-                self.try_forwarding(self.snapshot.host(host)?, cx).await
+            Action::TryForwarding { hosts } => {
+                for host in hosts {
+                    self.try_forwarding(self.snapshot.host(host)?, cx).await?;
+                }
+                Ok(())
             }
             Action::BackUpEtcd { before } => self.back_up_etcd(before, cx).await,
             Action::SwapControlPlane { host, .. } => {

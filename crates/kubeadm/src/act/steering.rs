@@ -10,17 +10,18 @@ use funicular_engine::{Context, Seen};
 use super::Acting;
 use crate::Kubeadm;
 use crate::action::TAINT;
+use crate::snapshot::Addon;
 
 /// A run that is ending does not wait long for an API that may be why it ends.
 const LAST_WORDS: Duration = Duration::from_mins(1);
 
 impl Acting<'_> {
     pub(super) async fn steer(&self, version: Version, avoid: bool, cx: &Context) -> Result<()> {
-        // A host that goes unnoticed may be finished by now.
+        // A host that did not wait for the add-ons may be finished by now.
         let waiting = self
             .work
             .kubelets_at(version)
-            .filter(|host| avoid && !self.snapshot.goes_unnoticed(host));
+            .filter(|host| avoid && self.snapshot.disturbs(host, Addon::KubeProxy));
         let avoided = waiting.map(|host| host.node.as_str()).collect();
         if avoid {
             cx.will_change(TAINT).await?;

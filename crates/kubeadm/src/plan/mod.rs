@@ -102,11 +102,9 @@ fn prepare(work: &Work, later: &[(String, Steps)], back_up: bool) -> Steps {
     let untried = work.snapshot.control_planes().map(|(host, _)| &host.name).filter(|&host| {
         forwarding.contains(host.as_str()) && !work.snapshot.done.forwarding.contains_key(host)
     });
-    // Before the host's pulls, and never beside them, so that each host shows one step at a time.
-    let trial = |host: &String| {
-        Step::new(Action::TryForwarding { host: host.clone() }).limited_by(CONTROL_PLANE_PULLS)
-    };
-    untried.map(trial).chain(steps).collect()
+    let hosts: Vec<_> = untried.cloned().collect();
+    let trial = (!hosts.is_empty()).then(|| Step::new(Action::TryForwarding { hosts }));
+    trial.into_iter().chain(steps).collect()
 }
 
 /// The steps that no other waits for. Whatever follows these follows them all.

@@ -12,7 +12,7 @@ use super::{CONTROL_PLANES, Steps, last_of};
 use crate::action::{Action, Restart};
 use crate::manifest::Component;
 use crate::phases;
-use crate::snapshot::Host;
+use crate::snapshot::{Addon, Host};
 use crate::work::Work;
 
 pub fn limit(pool: &Pool) -> String {
@@ -72,12 +72,13 @@ pub fn to(work: &Work, version: Version) -> Vec<(String, Steps)> {
     stages
 }
 
-/// What comes before the first worker. The add-ons roll out beside the control planes that evict
-/// nothing and lead nothing.
+/// What comes before the first worker. The add-ons roll out beside the control planes that do
+/// not disturb them.
 fn opening(work: &Work, version: Version, is_schedulable: impl Fn(&Host) -> bool) -> Steps {
     let snapshot = work.snapshot;
     let (mut applied, mut rolled_out) = (Steps::new(), Steps::new());
-    for (addon, image) in work.addons(version) {
+    let addons = work.addons(version);
+    for &(addon, image) in &addons {
         let image_only = snapshot.addons[&addon].is_edited || !phases::run_alone(version);
         applied.push(Step::new(Action::UpgradeAddon {
             addon,
@@ -94,15 +95,19 @@ fn opening(work: &Work, version: Version, is_schedulable: impl Fn(&Host) -> bool
     planes.retain(|host| {
         work.kubelet_route(host).contains(&version) && !work.goes_all_at_once(host, version)
     });
-    // Those with pods go last, so that the pods have a finished node to go to.
-    planes.sort_by_cached_key(|host| (is_schedulable(host), snapshot.has_pods(host)));
+    // The leader and those with pods go last, so that both have a finished host to go to.
+    planes.sort_by_cached_key(|host| {
+        (is_schedulable(host), snapshot.disturbs(host, Addon::KubeProxy))
+    });
     let step = |host: &Host| {
         let step = upgrade(work, host, version).limited_by(CONTROL_PLANES);
-        match &steer {
-            _ if snapshot.goes_unnoticed(host) => step.after(&applied),
-            Some(steer) => step.after([steer]),
-            None => step.after(&rolled_out),
+        if let Some(steer) = steer.as_ref().filter(|_| snapshot.disturbs(host, Addon::KubeProxy)) {
+            return step.after([steer]);
         }
+        let awaited = addons.iter().enumerate().map(|(place, &(addon, _))| {
+            if snapshot.disturbs(host, addon) { &rolled_out[place] } else { &applied[place] }
+        });
+        step.after(awaited)
     };
     let planes: Steps = planes.into_iter().map(step).collect();
     applied.into_iter().chain(rolled_out).chain(steer).chain(planes).collect()

@@ -184,7 +184,7 @@ proptest! {
     fn verify_rejects_a_plan_with_a_limit_raised_or_a_step_left_out(case in cases()) {
         let plain = |pool: Pool| Pool { max_unavailable: Share::Nodes(1), one_zone_at_a_time: false, ..pool };
         let (pools, from) = (case.pools.clone().map(plain), case.from.min(OLD));
-        let case = Case { planes: case.planes.max(2), workers: case.workers.max(6), from, pools, ..case };
+        let case = Case { planes: case.planes.max(3), workers: case.workers.max(6), from, pools, ..case };
         let (cluster, goal) = Case { scope: Scope::Everything, earlier_run: Vec::new(), ..case }.build();
         let whole = plan(&cluster, &goal);
         for limit in ["control-planes", "pool odd", "pool workers", "control-plane-pulls"] {

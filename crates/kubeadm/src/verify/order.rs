@@ -7,7 +7,7 @@ use funicular_core::{Image, Step, TurnAway, Version};
 use super::{Reading, Steps, kubelet, raises};
 use crate::action::Action;
 use crate::manifest::Component;
-use crate::snapshot::Host;
+use crate::snapshot::Addon;
 
 /// The kubelet that a step brings, unless it brings the API server that this kubelet needs too.
 fn only_kubelet(step: &Step<Action>) -> Option<Version> {
@@ -63,14 +63,12 @@ impl<'a> Reading<'a> {
                 format!("backup: {} could stop etcd without one", restart.id)
             });
             let host = funicular_core::Action::subject(&restart.action);
-            let tries =
-                |step: &&_| matches!(step, Step { action: Action::TryForwarding { .. }, .. });
+            let tries = |trial: &Step<Action>| {
+                matches!(&trial.action, Action::TryForwarding { hosts } if hosts.iter().any(|tried| tried == host))
+                    && self.order.precedes(trial, restart)
+            };
             let is_tried = self.snapshot.done.forwarding.get(host) == Some(&true)
-                || self.on_host[host]
-                    .iter()
-                    .copied()
-                    .filter(tries)
-                    .any(|trial| self.order.precedes(trial, restart));
+                || self.plan.steps().any(tries);
             let forwards =
                 restart.action.restart().is_some_and(|it| it.turn_away == TurnAway::Forward);
             self.require(is_tried || !forwards, || {
@@ -123,20 +121,16 @@ impl<'a> Reading<'a> {
             );
             self.require_before(
                 &end,
-                &self.noticed_drains(version),
+                &self.drains_that_disturb(addon, version),
                 "add-ons settle before pods are evicted",
             );
             self.require_before(&end, &steers, "add-ons spread over all nodes");
         }
     }
 
-    /// The steps to this version's kubelet that evict pods or stop a leader, after its API is there.
-    fn noticed_drains(&self, version: Version) -> Steps<'a> {
-        let snapshot = self.snapshot;
-        let is_noticed = |host: &&Host| {
-            host.control_plane.is_none() || snapshot.may_lead(host) || snapshot.has_pods(host)
-        };
-        let steps = snapshot.hosts.iter().filter(is_noticed).flat_map(|host| self.steps_on(host));
+    fn drains_that_disturb(&self, addon: Addon, version: Version) -> Steps<'a> {
+        let hosts = self.snapshot.hosts.iter().filter(|host| self.snapshot.disturbs(host, addon));
+        let steps = hosts.flat_map(|host| self.steps_on(host));
         steps.copied().filter(|step| only_kubelet(step) == Some(version)).collect()
     }
 
@@ -162,7 +156,11 @@ impl<'a> Reading<'a> {
             self.require_before(&roles, &kubelets, "roles come before nodes");
             self.require_before(&roles, &addons, "roles come before add-ons");
             self.require_before(&roles, &later, "one minor is finished before the next");
-            self.require_before(&steers, &self.noticed_drains(at), "steering comes before drains");
+            self.require_before(
+                &steers,
+                &self.drains_that_disturb(Addon::KubeProxy, at),
+                "steering comes before drains",
+            );
         }
         let oldest = self.snapshot.oldest_control_plane().map(|oldest| oldest.minor);
         for step in self.restarts() {
