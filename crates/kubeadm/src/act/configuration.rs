@@ -19,10 +19,12 @@ for phase; do
     output=$("$KUBEADM" upgrade apply phase $phase "v$VERSION" 2>&1) || die "$output"
 done"#;
 
-/// Before 1.32, `upgrade apply` has no phases. The roles did not change in those versions, and a
-/// kubelet reads its predecessors' configuration, so recording the version is all that is needed.
+/// Before 1.32, `upgrade apply` has no phases. The roles did not change in those versions, so only
+/// the configuration is left to do, and again the recorded version goes last.
 const UPLOAD_CONFIG: &str = r#"
-output=$("$KUBEADM" init phase upload-config kubeadm --config kubeadm.yaml 2>&1) || die "$output""#;
+for part in kubelet kubeadm; do
+    output=$("$KUBEADM" init phase upload-config $part --config kubeadm.yaml 2>&1) || die "$output"
+done"#;
 
 impl Acting<'_> {
     pub(super) async fn reconcile(&self, version: Version) -> Result<()> {
@@ -31,9 +33,13 @@ impl Acting<'_> {
         } else {
             let (host, plane) = self.first_control_plane()?;
             let config = observe::read_config(self.links.servers.any().await?).await?.1;
+            let kubelet = self.snapshot.shared_kubelet_config.as_ref();
+            let kubelet =
+                kubelet.ok_or_else(|| Failure::new("the ConfigMap kubelet-config was not read"))?;
+            let file = config.at_version(version).file_for(&host.place(plane));
             let parts = [scripts::COMMON, scripts::FENCE, scripts::WORKSPACE, UPLOAD_CONFIG];
             let script = Script::new("upload kubeadm's configuration", &parts)
-                .set("CONFIG", config.at_version(version).file_for(&host.place(plane)));
+                .set("CONFIG", format!("{file}---\n{kubelet}\n"));
             self.run_kubeadm(version, script).await?;
         }
         self.platform.done.borrow_mut().reconciled = Some(version);

@@ -9,7 +9,7 @@ use funicular_etcd::Survey;
 use super::Acting;
 use super::step_inputs::HostStep;
 use crate::action::{Action, NewManifest, OUT_OF_ROTATION};
-use crate::manifest::Component;
+use crate::manifest::{Component, Manifest};
 use crate::snapshot::Host;
 
 pub(super) fn etcd_fault(survey: &Survey) -> Option<String> {
@@ -69,7 +69,21 @@ impl Acting<'_> {
             let missing = || Failure::new(format!("{}: {component} was not rendered", host.name));
             Ok((component, manifest.ok_or_else(missing)?))
         };
-        let manifests = action.writes().map(find).collect::<Result<_>>()?;
+        let mut manifests: Vec<(_, &Manifest)> =
+            action.writes().map(find).collect::<Result<_>>()?;
+        // Many minors leave etcd's manifest as it was, and etcd reads renewed certificates by itself.
+        let runs_already = |&(component, new): &(Component, &Manifest)| {
+            host.control_plane.as_ref().is_some_and(|plane| {
+                component == Component::Etcd
+                    && plane.manifests[&component].pod == new.pod
+                    && plane.version_of(component) == new.version()
+            })
+        };
+        manifests.retain(|manifest| !runs_already(manifest));
+        let kubelet = match action {
+            Action::UpgradeKubelet { version, .. } => Some(*version),
+            _ => None,
+        };
         // The kubelet may have collected an unused image since it was pulled.
         let images: Vec<_> = action.writes().map(|(_, new)| new.image.clone()).collect();
         self.pull_images(&host.name, &images, cx).await?;
@@ -81,13 +95,10 @@ impl Acting<'_> {
         let behind = survey.answers().filter(|(_, report)| Some(report.version.minor) < minor);
         Ok(HostStep {
             restart: action.restart(),
-            stops_etcd: action.stops_etcd(),
+            stops_etcd: kubelet.is_some()
+                || manifests.iter().any(|&(part, _)| part == Component::Etcd),
             manifests,
-            kubelet: if let Action::UpgradeKubelet { version, .. } = action {
-                Some(*version)
-            } else {
-                None
-            },
+            kubelet,
             is_one_way: behind.map(|(name, _)| name).eq([host.name.as_str()]),
         })
     }

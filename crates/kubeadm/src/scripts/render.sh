@@ -15,6 +15,7 @@ render control-plane apiserver "$API_SERVER_PROXIES"
 render control-plane controller-manager "$CONTROLLER_MANAGER_PROXIES"
 render control-plane scheduler "$SCHEDULER_PROXIES"
 for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
-    cat "$component.yaml"
+    # An older kubeadm writes into a new folder within the one that it is given.
+    cat "$(find . -name "$component.yaml")"
     printf '\0'
 done
