@@ -11,11 +11,11 @@ upgrade_node_with() {
 }
 
 stop_kubelet() {
-    doing "restarting the kubelet"
     touch restarted && sync . && attempt "stop the kubelet" systemctl stop kubelet
 }
 
 start_kubelet() {
+    doing "starting the kubelet"
     [ "$(systemctl show --property NeedDaemonReload --value kubelet)" = no ] || systemctl daemon-reload
     attempt "start the kubelet" systemctl start kubelet
 }

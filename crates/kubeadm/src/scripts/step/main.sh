@@ -40,11 +40,9 @@ change() {
     # A new kubelet may restart every static pod at a moment of its own choosing, so it takes over
     # while they are down anyway.
     if [ -n "$KUBELET_VERSION" ]; then
-        # Only now, so that no restart of the kubelet can start the new one unnoticed.
         stop_kubelet && attempt "install the binaries" each "$BINARIES" install_binary || return 1
-    else
-        let_the_kubelet_finish
     fi
+    let_the_kubelet_finish
     [ -z "$CONTROL_PLANE" ] || attempt "write the manifests" write_manifests new || return 1
     [ -z "$KUBELET_VERSION" ] || start_kubelet || return 1
     enter starting
@@ -61,8 +59,6 @@ revert() {
     doing "putting the earlier state back"
     whole=true
     if [ -f stopped ] && [ -n "$CONTROL_PLANE" ]; then
-        # Only a running kubelet stops the pods gracefully.
-        systemctl start kubelet
         leave_service
         stop_api_server
         if [ -z "$STOPS_ETCD" ]; then

@@ -16,6 +16,18 @@ end() {
     within 30 is_gone "$1" || fail "$1 does not stop" </dev/null
 }
 
+# take_out COMPONENT...: has each told to stop, once; a second signal would end it on the spot. A
+# kubelet that is being replaced cannot be relied on for that, because kubeadm may just have
+# restarted it with a configuration meant for its successor.
+take_out() {
+    [ -z "$KUBELET_VERSION" ] || stop_kubelet || return 1
+    for component; do
+        rm -f "$MANIFESTS/$component.yaml"
+        [ -z "$KUBELET_VERSION" ] || processes "$component" | xargs -r kill -TERM
+    done
+    return 0
+}
+
 url_of() { printf '%s\n' "$CONTROL_PLANE" | sed -n "s/^$1 \([^ ]*\) .*/\1/p"; }
 api_port_is_closed() {
     get --insecure --output /dev/null "$(url_of kube-apiserver)/livez" 2>/dev/null
@@ -41,8 +53,7 @@ stop_api_server() {
     # watches keep it alive until the kubelet kills it after 30 s. So it is told at a moment when it
     # has none, and needs time only for what arrives meanwhile. A busy one gets all 30 s.
     if api_port_is_closed || within 5 api_server_is_quiet; then grace=100; else grace=3000; fi
-    rm -f "$MANIFESTS/kube-apiserver.yaml" "$MANIFESTS/kube-controller-manager.yaml" \
-        "$MANIFESTS/kube-scheduler.yaml"
+    take_out kube-apiserver kube-controller-manager kube-scheduler || return 1
     within 90 api_port_is_closed
     enough=$(($(centiseconds) + grace))
     end kube-controller-manager 10 && end kube-scheduler 10 || return 1
@@ -56,8 +67,7 @@ has_had_its_time() { have_exited "$@" || is_later_than "$enough"; }
 # Only after the API server: one that outlives its etcd hangs every request that it is sent.
 stop_etcd() {
     doing "stopping etcd"
-    rm -f "$MANIFESTS/etcd.yaml"
-    end etcd 60
+    take_out etcd && end etcd 60
 }
 
 # The kubelet holds a new static pod back for 10 s or more if it has not yet finished with the old
@@ -72,6 +82,7 @@ note_pods() {
 }
 pods_are_gone() { while read -r cgroup; do [ ! -d "$cgroup" ] || return 1; done <pods; }
 let_the_kubelet_finish() {
+    [ -z "$KUBELET_VERSION" ] || return 0
     within 10 pods_are_gone
     # Its housekeeping can get there first, and takes the pod's folder too. The rest of the work
     # then waits for its next look at the containers, which comes every second.
