@@ -11,7 +11,7 @@ use crate::{files, machine};
 
 /// Raise this when a change alters what is cached: the packages, an image, a host's files or the
 /// way a cluster is built. Everything is then made again.
-const RECIPE: u32 = 1;
+const RECIPE: u32 = 2;
 
 /// Another checkout may still use another recipe, so one goes only when it has lain idle.
 const IDLE_RECIPE_LIFETIME: Duration = Duration::from_hours(24);

@@ -62,8 +62,9 @@ impl<'a> Store<'a> {
             "os": "linux",
             "config": {
                 "Entrypoint": entry,
-                // Collecting garbage less often spares the CPU that all hosts share.
-                "Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin", "GOGC=400"],
+                // All hosts share the processors. Collecting garbage less often spares them, and so
+                // does a scheduler that has no idle threads to wake.
+                "Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin", "GOGC=400", "GOMAXPROCS=1"],
                 // Tags of the same files must still be different images to the kubelet.
                 "Labels": {"org.opencontainers.image.version": tag},
             },
