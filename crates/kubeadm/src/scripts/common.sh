@@ -17,3 +17,15 @@ checksum() {
     sum=$(nice openssl dgst -sha256 -r "$1" 2>/dev/null || nice sha256sum "$1")
     printf '%s\n' "${sum%% *}"
 }
+
+# Any write to a file moves the time of its last change, which no program can set.
+identity() { stat --format '%d %i %s %z' "$1"; }
+
+# note_checksum SHA256 FILE: spares `has_checksum` the reading, for an hour.
+note_checksum() { printf '%s %s\n' "$1" "$(identity "$2")" >"$2.verified"; }
+
+# has_checksum SHA256 FILE
+has_checksum() {
+    [ "$(find "$2.verified" -mmin -60 -exec cat {} + 2>/dev/null)" = "$1 $(identity "$2")" ] ||
+        [ "$(checksum "$2")" = "$1" ]
+}

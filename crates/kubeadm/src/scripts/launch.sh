@@ -3,7 +3,10 @@
 # step's files, in pairs of name and content.
 [ ! -d "$STEP" ] || die "an earlier step is still under way on this host"
 printf '%s' "$UNCHANGED" | while read -r expected path; do
-    [ "$(checksum "$path")" = "$expected" ] || die "$path has changed since the plan was made"
+    has_checksum "$expected" "$path" && continue
+    # So that the next run stages it afresh.
+    case $path in "$ROOT"/staged/*) rm -f "$path.sha256" ;; esac
+    die "$path has changed since the plan was made"
 done
 
 rm -rf "$STEP.new"

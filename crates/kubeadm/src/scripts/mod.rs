@@ -52,3 +52,32 @@ pub fn texts<const N: usize>(host: &str, output: &str) -> Result<[String; N]> {
     let texts: Vec<String> = output.split_terminator('\0').map(str::to_owned).collect();
     texts.try_into().map_err(|_| Failure::new(format!("{host}: a file there is not text")))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_noted_checksum_does_not_hide_a_change() {
+        let scenario = r#"
+            printf old >file; sum=$(checksum file); note_checksum "$sum" file
+            has_checksum "$sum" file && echo same
+            has_checksum "0$sum" file || echo other
+            # Written in place, at the same size and with the old time of modification.
+            cp -p file before
+            until [ -n "$(find file -cnewer file.verified)" ]; do printf new 1<>file; done
+            touch -r before file
+            has_checksum "$sum" file || echo changed
+            note_checksum "$sum" file
+            has_checksum "$sum" file && echo unread
+            touch -d '61 minutes ago' file.verified
+            has_checksum "$sum" file || echo expired
+        "#;
+        let folder = tempfile::tempdir().unwrap();
+        let mut shell = Command::new("sh");
+        let output = shell.arg("-c").arg([COMMON, scenario].concat()).current_dir(&folder).output();
+        assert_eq!(output.unwrap().stdout, b"same\nother\nchanged\nunread\nexpired\n");
+    }
+}

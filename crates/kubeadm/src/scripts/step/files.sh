@@ -18,10 +18,11 @@ move_into_place() {
 }
 
 save_file() { [ ! -e "$1" ] || { mkdir -p "saving${1%/*}" && cp -pL "$1" "saving$1"; }; }
-# A binary is only ever replaced, never written to, so a link keeps it.
+# A binary is only ever replaced, never written to, so a link is as good as a copy.
+link_or_copy() { rm -f "$2" && { ln "$1" "$2" 2>/dev/null || cp -a "$1" "$2"; }; }
 save_binary() {
     path=${1#*=}
-    mkdir -p "saving${path%/*}" && { ln "$path" "saving$path" 2>/dev/null || cp -a "$path" "saving$path"; }
+    mkdir -p "saving${path%/*}" && link_or_copy "$path" "saving$path"
 }
 save_manifest() { save_file "$MANIFESTS/${1%% *}.yaml"; }
 
@@ -32,8 +33,9 @@ save() {
 
 # The copy is made early, beside its place, because the kubelet is down while it is moved there.
 ready_copy() { echo "${1%/*}/.${1##*/}.funicular-new"; }
-copy_binary() { cp -a "${1%%=*}" "$(ready_copy "${1#*=}")" && sync "$(ready_copy "${1#*=}")"; }
-install_binary() { move_into_place "$(ready_copy "${1#*=}")" "${1#*=}"; }
+copy_binary() { link_or_copy "${1%%=*}" "$(ready_copy "${1#*=}")" && sync "$(ready_copy "${1#*=}")"; }
+# shellcheck disable=SC3013 # Every sh in use has -ef.
+install_binary() { [ "${1%%=*}" -ef "${1#*=}" ] || move_into_place "$(ready_copy "${1#*=}")" "${1#*=}"; }
 discard_copy() { rm -f "$(ready_copy "${1#*=}")"; }
 restore_file() { [ ! -e "undo$1" ] && [ ! -L "undo$1" ] || cmp -s "undo$1" "$1" || put "undo$1" "$1"; }
 restore_binary() { restore_file "${1#*=}"; }
