@@ -1,4 +1,5 @@
-//! A host's disk: `upper`, the changes to the shared root filesystem, and `var`.
+//! A host's disk: `upper`, the changes to the shared root filesystem, and the few folders that
+//! cannot be on an overlay.
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -64,7 +65,6 @@ pub fn layers(spec: &Spec) -> Result<String> {
 
 /// Makes the disk of a host that has never booted.
 pub fn create(disk: &Path, node: &Node, nodes: &[Node]) -> Result<()> {
-    files::copy_tree(&debian::root_filesystem()?.join("var"), &disk.join("var"))?;
     let etc = etc(disk);
     let write = |path: &str, contents: &str| files::write(&etc.join(path), contents);
     for (path, contents) in COMMON_FILES {

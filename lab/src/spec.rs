@@ -138,7 +138,7 @@ impl Spec {
         self
     }
 
-    /// Gives one host a disk of this size, for `/var` and everything written to `/`.
+    /// Gives one host a disk of this size, for everything that it writes.
     pub fn disk_limit(mut self, host: &str, mebibytes: u64) -> Self {
         self.disk_limits.insert(host.to_owned(), mebibytes);
         self

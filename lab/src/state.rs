@@ -22,8 +22,8 @@ const MOST_STATES: usize = 12;
 /// Nearly all of a disk is images, which containerd never writes in place. Hosts share them with
 /// the saved state through hard links, which is what makes restoring quick.
 const IMAGE_DIRS: [&str; 2] = [
-    "var/lib/containerd/io.containerd.content.v1.content/blobs",
-    "var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots",
+    "containerd/io.containerd.content.v1.content/blobs",
+    "containerd/io.containerd.snapshotter.v1.overlayfs/snapshots",
 ];
 
 /// Gives the lab's stopped hosts the disks of its spec, building that cluster first if need be.
@@ -60,7 +60,7 @@ fn save(lab: &Lab, state: &Path) -> Result<()> {
     in_parallel(lab.hosts(), |host| {
         let (disk, saved) = (host.disk(), state.join(host.name()));
         files::remove_tree(&disk.join("work"))?;
-        for journal in files::children(&disk.join("var/log/journal")) {
+        for journal in files::children(&disk.join("upper/var/log/journal")) {
             files::remove_tree(&journal)?;
         }
         for dir in IMAGE_DIRS {

@@ -90,10 +90,18 @@ fn mount_root() -> Result {
     fs::create_dir_all("disk/work")?;
     let layers = read(Path::new("layers"))?;
     // With an index, overlayfs would refuse a disk that was copied from a saved state.
-    let options = format!("lowerdir={layers},upperdir=disk/upper,workdir=disk/work,index=off");
+    // Without metacopy, it would copy a whole file to make a link to it.
+    let options =
+        format!("lowerdir={layers},upperdir=disk/upper,workdir=disk/work,index=off,metacopy=on");
     mount("overlay", &options, "overlay", "root")?;
-    // containerd's own overlays cannot be stacked on this one.
-    bind("disk/var", "root/var")
+    // containerd's own overlays cannot be stacked on this one, and the kubelet measures its disk.
+    for owner in ["containerd", "kubelet"] {
+        let (source, target) = (format!("disk/{owner}"), format!("root/var/lib/{owner}"));
+        fs::create_dir_all(&source)?;
+        fs::create_dir_all(&target)?;
+        bind(&source, &target)?;
+    }
+    Ok(())
 }
 
 fn mount_proc() -> Result {

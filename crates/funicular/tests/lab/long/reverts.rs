@@ -28,6 +28,9 @@ fn a_host_puts_itself_back_and_the_failure_shows_the_cause() -> Result<()> {
     funicular_lab::wait_for("the step to remove itself", 60, || proof::tidy(lab))?;
     assert_eq!(files()?, before);
 
+    // As where /var is a filesystem of its own, binaries must from now on be copied, not linked.
+    cp1.run("mount --bind /var/lib/funicular /var/lib/funicular")?;
+
     // A container that crashes, on a flag that was put in the configuration and never applied.
     let config =
         lab.kubectl(&["-n", "kube-system", "get", "configmap", "kubeadm-config", "-o", "json"])?;
