@@ -70,6 +70,13 @@ fn api(work: &Work, actions: &[&Action]) -> Vec<String> {
             .into_iter()
             .map(|(fate, hosts)| fate.replace("HOSTS", &text::scrub(&text::list(hosts)))),
     );
+    if etcd_stops > 0 {
+        sentences.push(
+            "etcd's leadership moves. A write that reaches etcd in those few milliseconds fails, \
+             and its client must repeat it; no setting avoids that."
+                .into(),
+        );
+    }
     if let Some(address) = snapshot.moving_address() {
         sentences.push(format!(
             "LOSS: the endpoint {address} moves between hosts, and a move breaks the requests that \

@@ -433,3 +433,13 @@ fn the_plan_says_where_requests_will_be_lost_and_what_would_end_that() {
     });
     assert!(moving.contains("10.0.0.100 moves between hosts"), "{moving}");
 }
+
+#[test]
+fn the_plan_warns_of_etcds_handover_only_where_there_is_one() {
+    let warns = |planes| {
+        let goal = model::goal(NEW);
+        let plan = plan(&model::cluster(planes, 2, OLD, "3.5.21-0").staged(&goal), &goal);
+        plan.disruption.iter().any(|sentence| sentence.starts_with("etcd's leadership moves"))
+    };
+    assert_eq!([1, 3].map(warns), [false, true]);
+}
