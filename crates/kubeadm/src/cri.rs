@@ -16,6 +16,11 @@ use crate::scripts;
 /// A flag byte and a length come before each gRPC message.
 const FRAME_HEADER: usize = 5;
 
+/// A runtime leaves what it unpacks in memory. The kernel would write many images at once, at a
+/// moment of its own choosing, and hold up etcd's writes for seconds.
+const FLUSH: &str =
+    "sync --file-system /var/lib/containerd /var/lib/containers 2>/dev/null || true";
+
 #[derive(Message)]
 struct Nothing {}
 
@@ -53,7 +58,7 @@ pub struct Runtime<'a> {
 impl Runtime<'_> {
     pub async fn images(&self) -> Result<BTreeSet<String>> {
         let list: ImageList = self
-            .call("list its images", "ListImages", &Nothing {}, Duration::from_secs(30))
+            .call("list its images", "ListImages", &Nothing {}, "", Duration::from_secs(30))
             .await?;
         Ok(list
             .images
@@ -64,7 +69,9 @@ impl Runtime<'_> {
 
     pub async fn pull(&self, image: &Image, limit: Duration) -> Result<()> {
         let pull = Pull { spec: Some(ImageSpec { image: image.to_string() }) };
-        self.call(&format!("pull {image}"), "PullImage", &pull, limit).await.map(|Nothing {}| ())
+        self.call(&format!("pull {image}"), "PullImage", &pull, FLUSH, limit)
+            .await
+            .map(|Nothing {}| ())
     }
 
     /// The bytes of unfinished downloads. The interface reports no progress, but containerd's
@@ -80,12 +87,13 @@ impl Runtime<'_> {
         purpose: &str,
         method: &str,
         request: &impl Message,
+        afterwards: &'static str,
         limit: Duration,
     ) -> Result<Reply> {
         let body = request.encode_to_vec();
         let length = u32::try_from(body.len()).unwrap_or(u32::MAX);
         let framed = [&[0][..], &length.to_be_bytes(), &body].concat();
-        let script = Script::new(purpose, &[scripts::CRI])
+        let script = Script::new(purpose, &[scripts::CRI, afterwards])
             .set("SOCKET", self.endpoint.trim_start_matches("unix://"))
             .set("METHOD", method)
             .set("REQUEST", base64::engine::general_purpose::STANDARD.encode(framed))

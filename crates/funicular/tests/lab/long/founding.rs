@@ -47,7 +47,7 @@ fn f1_nothing_moves_while_an_api_server_still_runs_the_old_version() -> Result<(
     // With the real image there, the same command restarts that server, then roles, then nodes.
     cp3.run(&format!("ctr -n k8s.io images rm {image}:v1.34.3"))?;
     let mut run = site.begin("upgrade --to 1.34.3")?;
-    run.until(&["step-finished", "upgrade-kubelet/cp3"])?;
+    run.until(&["step-finished", "swap-control-plane/cp3"])?;
     run.until(&["step-started", "reconcile"])?;
     assert_eq!(
         proof::running(lab, "1.34.3")?
