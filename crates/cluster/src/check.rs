@@ -95,11 +95,10 @@ pub fn without_hosts(objects: &Objects) -> Vec<Finding> {
 }
 
 impl View<'_> {
-    fn evicted(&self) -> impl Iterator<Item = &Pod> {
-        self.objects
-            .pods
-            .iter()
-            .filter(|pod| !pod.is_terminating && self.drained.contains(pod.node.as_str()))
+    fn evicted(&self, chosen: impl Fn(&Pod) -> bool) -> impl Iterator<Item = &Pod> {
+        self.objects.pods.iter().filter(move |pod| {
+            chosen(pod) && !pod.is_terminating && self.drained.contains(pod.node.as_str())
+        })
     }
 }
 
@@ -119,7 +118,7 @@ fn spent_budgets(view: &View, hopeless: bool) -> Vec<Problem> {
     let is_spent = |budget: &&crate::Budget| budget.allowed == 0 && budget.is_hopeless == hopeless;
     let spent: Vec<_> = view.objects.budgets.iter().filter(is_spent).collect();
     let mut first_pod: HashMap<&String, &Pod> = HashMap::new();
-    for pod in view.evicted().filter(|_| !spent.is_empty()) {
+    for pod in view.evicted(|pod| !spent.is_empty() && !pod.budgets.is_empty()) {
         for budget in &pod.budgets {
             first_pod.entry(budget).or_insert(pod);
         }
@@ -146,12 +145,12 @@ fn pods_without_controller(view: &View) -> Vec<Problem> {
             "Delete it, or run it under a controller such as a Deployment.",
         )
     };
-    view.evicted().filter(|pod| pod.owner.is_none()).map(problem).collect()
+    view.evicted(|pod| pod.owner.is_none()).map(problem).collect()
 }
 
 fn pods_with_scratch_data(view: &View) -> Vec<Problem> {
     let mut by_namespace: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for pod in view.evicted().filter(|pod| pod.has_empty_dir) {
+    for pod in view.evicted(|pod| pod.has_empty_dir) {
         by_namespace.entry(&pod.namespace).or_default().push(&pod.name);
     }
     let problem = |(namespace, pods)| {

@@ -2,43 +2,41 @@
 
 use std::time::{Duration, Instant};
 
-use funicular_core::{Verdict, Version};
+use funicular_core::{Goal, Verdict, Version};
 use funicular_engine::Platform;
 use funicular_kubeadm::{Kubeadm, model};
 
-const RUNS: usize = 9;
+type Snapshot = <Kubeadm as Platform>::Snapshot;
+
+const RUNS: usize = 15;
+const WORKERS: [usize; 2] = [500, 5000];
 
 fn main() {
-    println!(
-        "{:<8}{:>7}{:>9}{:>8}{:>11}{:>11}",
-        "from", "nodes", "pods", "steps", "median", "peak"
-    );
-    // Smallest first, because a process's peak only ever rises.
-    for workers in [500, 5000] {
-        for from in [model::OLD, Version::new(1, 29, 4)] {
-            let (cluster, goal) = model::large(workers, from);
-            let mut steps = 0;
-            let run = |_| {
-                let began = Instant::now();
-                assert_eq!(Verdict::of(&Kubeadm::check(&cluster, Some(&goal))), Verdict::Ready);
-                let plan = Kubeadm::plan(&cluster, &goal);
-                assert_eq!(Kubeadm::verify(&cluster, &goal, &plan), [""; 0]);
-                steps = plan.steps().count();
-                began.elapsed()
-            };
-            let mut times: Vec<Duration> = (0..RUNS).map(run).collect();
+    println!("{:<8}{:>12}{:>14}{:>8}", "from", "500 nodes", "5,000 nodes", "ratio");
+    for from in [model::OLD, Version::new(1, 29, 4)] {
+        let clusters = WORKERS.map(|workers| model::large(workers, from));
+        // The sizes take turns, so that a machine that slows down slows both.
+        let runs =
+            [(); RUNS].map(|()| clusters.each_ref().map(|(cluster, goal)| time(cluster, goal)));
+        let [small, large] = [0, 1].map(|size| {
+            let mut times = runs.map(|pair| pair[size]);
             times.sort();
-            let (from, pods, median) =
-                (from.to_string(), workers * 30, times[RUNS / 2].as_secs_f64() * 1e3);
-            println!(
-                "{from:<8}{workers:>7}{pods:>9}{steps:>8}{median:>8.1} ms{:>11}",
-                peak_memory()
-            );
-        }
+            times[RUNS / 2].as_secs_f64() * 1e3
+        });
+        println!("{:<8}{small:>9.1} ms{large:>11.1} ms{:>8.1}", from.to_string(), large / small);
     }
+    println!("\nPeak memory: {}", peak_memory());
 }
 
-/// Of the whole process, the simulated snapshot included.
+fn time(cluster: &Snapshot, goal: &Goal) -> Duration {
+    let began = Instant::now();
+    assert_eq!(Verdict::of(&Kubeadm::check(cluster, Some(goal))), Verdict::Ready);
+    let plan = Kubeadm::plan(cluster, goal);
+    assert_eq!(Kubeadm::verify(cluster, goal, &plan), [""; 0]);
+    began.elapsed()
+}
+
+/// Of the whole process, with a simulated snapshot of each size.
 fn peak_memory() -> String {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let peak =

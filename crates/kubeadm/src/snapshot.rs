@@ -186,13 +186,17 @@ impl Snapshot {
         self.controller_leader.as_ref().is_none_or(|leader| *leader == host.hostname)
     }
 
-    /// Whether upgrading this host's kubelet could cost requests while `addon` rolls out: by
+    /// Tells whether upgrading a host's kubelet could cost requests while `addon` rolls out: by
     /// stopping the leader that keeps endpoints up to date, or by evicting pods. CoreDNS serves on
     /// for longer after its eviction than a kube-proxy takes to restart.
-    pub(crate) fn disturbs(&self, host: &Host, addon: Addon) -> bool {
+    pub(crate) fn disturbers(&self, addon: Addon) -> impl Fn(&Host) -> bool {
         let is_dns = |pod: &Pod| pod.namespace == "kube-system" && pod.name.starts_with("coredns-");
-        let counts = |pod: &Pod| pod.node == host.node && (addon == Addon::CoreDns || !is_dns(pod));
-        host.control_plane.is_none() || self.may_lead(host) || self.objects.pods.iter().any(counts)
+        let quiet = self.control_planes().filter(|(host, _)| !self.may_lead(host));
+        let mut quiet: Vec<_> = quiet.map(|(host, _)| &host.node).collect();
+        for pod in &self.objects.pods {
+            quiet.retain(|&node| pod.node != *node || (addon != Addon::CoreDns && is_dns(pod)));
+        }
+        move |host| !quiet.contains(&&host.node)
     }
 
     /// The oldest API server or controller.

@@ -18,10 +18,8 @@ const LAST_WORDS: Duration = Duration::from_mins(1);
 impl Acting<'_> {
     pub(super) async fn steer(&self, version: Version, avoid: bool, cx: &Context) -> Result<()> {
         // A host that did not wait for the add-ons may be finished by now.
-        let waiting = self
-            .work
-            .kubelets_at(version)
-            .filter(|host| avoid && self.snapshot.disturbs(host, Addon::KubeProxy));
+        let disturbs = self.snapshot.disturbers(Addon::KubeProxy);
+        let waiting = self.work.kubelets_at(version).filter(|host| avoid && disturbs(host));
         let avoided = waiting.map(|host| host.node.as_str()).collect();
         if avoid {
             cx.will_change(TAINT).await?;

@@ -95,17 +95,20 @@ fn opening(work: &Work, version: Version, is_schedulable: impl Fn(&Host) -> bool
     planes.retain(|host| {
         work.kubelet_route(host).contains(&version) && !work.goes_all_at_once(host, version)
     });
+    if planes.is_empty() {
+        return applied.into_iter().chain(rolled_out).chain(steer).collect();
+    }
+    let [proxy, dns] = [Addon::KubeProxy, Addon::CoreDns].map(|addon| snapshot.disturbers(addon));
+    let disturbs = |host, addon| if addon == Addon::CoreDns { dns(host) } else { proxy(host) };
     // The leader and those with pods go last, so that both have a finished host to go to.
-    planes.sort_by_cached_key(|host| {
-        (is_schedulable(host), snapshot.disturbs(host, Addon::KubeProxy))
-    });
-    let step = |host: &Host| {
+    planes.sort_by_key(|host| (is_schedulable(host), proxy(host)));
+    let step = |host| {
         let step = upgrade(work, host, version).limited_by(CONTROL_PLANES);
-        if let Some(steer) = steer.as_ref().filter(|_| snapshot.disturbs(host, Addon::KubeProxy)) {
+        if let Some(steer) = steer.as_ref().filter(|_| proxy(host)) {
             return step.after([steer]);
         }
         let awaited = addons.iter().enumerate().map(|(place, &(addon, _))| {
-            if snapshot.disturbs(host, addon) { &rolled_out[place] } else { &applied[place] }
+            if disturbs(host, addon) { &rolled_out[place] } else { &applied[place] }
         });
         step.after(awaited)
     };

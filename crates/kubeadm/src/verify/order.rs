@@ -129,7 +129,8 @@ impl<'a> Reading<'a> {
     }
 
     fn drains_that_disturb(&self, addon: Addon, version: Version) -> Steps<'a> {
-        let hosts = self.snapshot.hosts.iter().filter(|host| self.snapshot.disturbs(host, addon));
+        let disturbs = self.snapshot.disturbers(addon);
+        let hosts = self.snapshot.hosts.iter().filter(|host| disturbs(host));
         let steps = hosts.flat_map(|host| self.steps_on(host));
         steps.copied().filter(|step| only_kubelet(step) == Some(version)).collect()
     }
