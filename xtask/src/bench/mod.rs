@@ -5,6 +5,7 @@ mod funicular;
 mod kubeadm;
 mod logs;
 mod report;
+mod steal;
 mod timeline;
 mod trial;
 

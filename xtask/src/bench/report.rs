@@ -8,7 +8,7 @@ use super::trial::{Measured, Tool};
 /// A measure's title, and how to write its value.
 type Measure = (&'static str, fn(&Measured) -> String);
 
-const MEASURES: [Measure; 9] = [
+const MEASURES: [Measure; 10] = [
     ("Time", |run| seconds(run.time)),
     ("Lost reads", |run| format!("{}/{}", run.probe.api.lost, run.probe.api.sent)),
     ("Lost writes", |run| format!("{}/{}", run.probe.writes.lost, run.probe.writes.sent)),
@@ -20,11 +20,13 @@ const MEASURES: [Measure; 9] = [
     ("Drains", |run| {
         run.drains.iter().map(|(worker, n)| format!("{worker}:{n}")).collect::<Vec<_>>().join(" ")
     }),
+    ("Stolen", |run| run.stolen.map_or("unknown".into(), |stolen| stolen.to_string())),
 ];
 
 const LEGEND: &str = "\
 Raft terms: etcd's leader changes, and any election that failed.
 No leader: the longest time between renewals of the controller-manager's Lease; 2 s when healthy.
+Stolen: processor time that a hypervisor withheld, over the run and in its worst second.
 ";
 
 /// One run's critical path, and its measures.
@@ -122,6 +124,7 @@ mod tests {
             time: Duration::from_secs(seconds),
             probe: ProbeReport::default(),
             raft_terms: 0,
+            stolen: None,
             drains: Vec::new(),
             critical_path: Vec::new(),
         }

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::end_state::{self, Certificates};
 use super::funicular::Funicular;
+use super::steal::{Meter, Stolen};
 use super::timeline::{Stretch, Timeline};
 use super::{kubeadm, logs};
 
@@ -33,6 +34,7 @@ pub struct Measured {
     pub time: Duration,
     pub probe: ProbeReport,
     pub raft_terms: u64,
+    pub stolen: Option<Stolen>,
     /// Each worker, with how often it was drained.
     pub drains: Vec<(String, u32)>,
     pub critical_path: Vec<Stretch>,
@@ -60,7 +62,7 @@ impl Trial {
         let certificates = Certificates::read(&lab)?;
         let term = raft_term(&lab)?;
 
-        let probe = lab.probe()?;
+        let (probe, meter) = (lab.probe()?, Meter::start());
         let mut timeline = Timeline::default();
         let began = Timestamp::now();
         let upgraded = match funicular {
@@ -73,7 +75,7 @@ impl Trial {
         // A new kubelet may restart its static pods after the clock has stopped. What that loses
         // is still the upgrade's doing.
         let settled = upgraded.and_then(|()| lab.wait_until_healthy());
-        let probe = probe.stop();
+        let (probe, stolen) = (probe.stop(), meter.stop());
 
         let critical_path = timeline.critical_path(began, ended);
         let checked = settled.and_then(|()| end_state::check(&lab, &etcd, &certificates));
@@ -92,6 +94,7 @@ impl Trial {
             raft_terms: raft_term(&lab)?.saturating_sub(term),
             drains: drains.collect(),
             probe,
+            stolen,
             critical_path,
         })
     }
