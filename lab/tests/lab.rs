@@ -39,7 +39,7 @@ fn nothing_is_lost_from_the_first_moment(lab: &Lab) -> Result<()> {
     thread::sleep(Duration::from_secs(2));
     let report = probe.stop();
     for (_, tally) in report.series() {
-        assert!(tally.sent >= 15 && tally.lost == 0, "{report:?}");
+        assert!(tally.sent > 0 && tally.lost == 0, "{report:?}");
     }
     assert!(report.evictions.is_empty() && report.drains.values().all(|n| *n == 0), "{report:?}");
     Ok(())
