@@ -38,8 +38,10 @@ fn nothing_is_lost_from_the_first_moment(lab: &Lab) -> Result<()> {
     let probe = lab.probe()?;
     thread::sleep(Duration::from_secs(2));
     let report = probe.stop();
-    for (_, tally) in report.series() {
-        assert!(tally.sent > 0 && tally.lost == 0, "{report:?}");
+    // Writes and reads through the Service go at half the rate of the others.
+    let (fast, slow) = ([&report.api, &report.workload], [&report.writes, &report.service]);
+    for (tally, least) in fast.map(|it| (it, 15)).into_iter().chain(slow.map(|it| (it, 8))) {
+        assert!(tally.sent >= least && tally.lost == 0, "{report:?}");
     }
     assert!(report.evictions.is_empty() && report.drains.values().all(|n| *n == 0), "{report:?}");
     Ok(())
