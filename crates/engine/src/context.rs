@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use funicular_core::{Failure, Happening, Result, Step, StepId, text};
 use funicular_policy::Policy;
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -41,9 +41,9 @@ pub enum Seen<T> {
     Queued(String),
 }
 
-/// A request to stop at the next safe point.
+/// A request to stop at the next safe point, with its reason.
 #[derive(Clone, Default)]
-pub struct Stop(watch::Sender<bool>);
+pub struct Stop(watch::Sender<Option<Failure>>);
 
 #[derive(Clone)]
 pub struct Context {
@@ -71,12 +71,17 @@ impl Seen<()> {
 
 impl Stop {
     pub fn request(&self) {
-        self.0.send_replace(true);
+        self.because(Failure::new("stopped at a safe point, as asked"));
+    }
+
+    /// The first reason stands.
+    pub fn because(&self, reason: Failure) {
+        self.0.send_modify(|first| *first = first.take().or(Some(reason)));
     }
 
     /// Fails once a stop has been requested. Call it at safe points.
     pub fn check(&self) -> Result<()> {
-        if *self.0.borrow() { Err(Self::failure()) } else { Ok(()) }
+        self.0.borrow().clone().map_or(Ok(()), Err)
     }
 
     /// Sleeps, unless a stop is requested.
@@ -89,13 +94,9 @@ impl Stop {
         let mut requested = self.0.subscribe();
         tokio::select! {
             biased;
-            _ = requested.wait_for(|&requested| requested) => Err(Self::failure()),
+            Ok(Some(reason)) = requested.wait_for(Option::is_some).map_ok(|it| it.clone()) => Err(reason),
             result = work => result,
         }
-    }
-
-    fn failure() -> Failure {
-        Failure::new("stopped at a safe point, as asked")
     }
 }
 

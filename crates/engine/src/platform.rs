@@ -115,12 +115,16 @@ pub trait Actor {
         true
     }
     /// `None` for a step that gates and hooks have nothing to do with.
-    fn occasion(&self, action: &Self::Action) -> Option<Occasion>;
+    fn occasion(&self, _action: &Self::Action) -> Option<Occasion> {
+        None
+    }
     /// Where gates look for objects.
     fn objects(&self) -> &impl Objects;
 
     /// Whether the running system already shows the step's result.
-    async fn is_done(&self, action: &Self::Action) -> Result<bool>;
+    async fn is_done(&self, _action: &Self::Action) -> Result<bool> {
+        Ok(false)
+    }
     /// Whether it is safe to start now. The engine asks until it is, or patience runs out.
     async fn may_start(&self, action: &Self::Action) -> Result<Seen<()>>;
     async fn perform(&self, action: &Self::Action, cx: &Context) -> Result<()>;
@@ -136,5 +140,7 @@ pub trait Actor {
     async fn undo(&self, action: &Self::Action, cx: &Context) -> Result<()>;
 
     /// One round of upkeep, repeated beside the steps for as long as a stage runs.
-    async fn attend(&self, cx: &Context) -> Result<()>;
+    async fn attend(&self, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
 }

@@ -5,9 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use funicular_core::{Action, Event, Failure, Result, Stage, Step};
-use funicular_engine::{
-    Actor, Context, Events, Journal, Occasion, Patience, Run, Seen, Stop, run_stage,
-};
+use funicular_engine::{Actor, Context, Events, Journal, Patience, Run, Seen, Stop, run_stage};
 use funicular_policy::{ObjectQuery, Objects};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
@@ -60,10 +58,6 @@ impl Actor for Notes {
         job.0 != "shy" || running.iter().all(|other| other.0 != "a")
     }
 
-    fn occasion(&self, _: &Job) -> Option<Occasion> {
-        None
-    }
-
     fn objects(&self) -> &impl Objects {
         &NoObjects
     }
@@ -89,10 +83,6 @@ impl Actor for Notes {
 
     async fn undo(&self, job: &Job, _: &Context) -> Result<()> {
         self.note("undo", job);
-        Ok(())
-    }
-
-    async fn attend(&self, _: &Context) -> Result<()> {
         Ok(())
     }
 }

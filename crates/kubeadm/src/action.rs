@@ -274,6 +274,10 @@ impl funicular_core::Action for Action {
                     || self.restart().is_some_and(|restart| restart.turn_away != TurnAway::None),
                 FIREWALL_RULE,
             ),
+            (
+                self.restart().is_some_and(|restart| restart.turn_away == TurnAway::Refuse),
+                OUT_OF_ROTATION,
+            ),
             (self.pauses_api_servers(), PAUSE),
             (matches!(self, Self::Steer { avoid: true, .. }), TAINT),
         ];

@@ -106,6 +106,21 @@ impl Manifest {
         flag(self.words(), name)
     }
 
+    pub fn elects_leader(&self) -> bool {
+        self.flag("leader-elect") != Some("false")
+    }
+
+    /// Where other hosts reach this etcd.
+    pub fn client_url(&self) -> Option<&str> {
+        self.flag("advertise-client-urls")?.split(',').next()
+    }
+
+    /// The line that tells a host step where to ask this process, and which version must answer.
+    pub fn probe(&self, component: Component, version: Option<Version>) -> String {
+        let version = version.map_or("any".into(), |version| version.to_string());
+        format!("{component} {} {version}", self.endpoint(component).url("https"))
+    }
+
     /// A word of etcd's command line that tells its process from any other etcd's.
     pub fn mark(&self) -> &str {
         let joined = self.words().filter(|word| word.starts_with("--data-dir=")).last();

@@ -107,8 +107,11 @@ impl<'a, P: Platform> Turn<'a, P> {
             if let Some(holder) = self.holder.get()
                 && let Ok(Ok(Some(rival))) = timeout(RENEW_EVERY, self.platform.lease(holder)).await
             {
-                self.cx.note(format!("{rival} has taken this cluster over; stopping")).await;
-                self.cx.stop.request();
+                let reason = Failure::new(format!("{rival} has taken this cluster over"));
+                self.cx.note(format!("{reason}; stopping")).await;
+                self.cx
+                    .stop
+                    .because(reason.remedy("Follow that run with `funicular status --watch`."));
                 return std::future::pending().await;
             }
         }

@@ -152,9 +152,6 @@ impl Actor for &World {
     fn objects(&self) -> &impl Objects {
         &self.storage
     }
-    async fn is_done(&self, _: &Chore) -> Result<bool> {
-        Ok(false)
-    }
     async fn may_start(&self, _: &Chore) -> Result<Seen<()>> {
         Ok(Seen::Done(()))
     }
@@ -178,9 +175,6 @@ impl Actor for &World {
         Ok(())
     }
     async fn undo(&self, _: &Chore, _: &Context) -> Result<()> {
-        Ok(())
-    }
-    async fn attend(&self, _: &Context) -> Result<()> {
         Ok(())
     }
 }

@@ -137,8 +137,8 @@ impl Line {
     fn said(event: &Event) -> Option<Self> {
         let text = match &event.what {
             Happening::StepStarted { .. } => "started".to_owned(),
-            Happening::TemporaryChange { change } => format!("for a while: {change}"),
-            Happening::TemporaryChangeUndone { change } => format!("undone: {change}"),
+            Happening::TemporaryChange { change } => format!("from now: {change}"),
+            Happening::TemporaryChangeUndone { change } => format!("no longer: {change}"),
             Happening::Note { message } => message.clone(),
             Happening::StepFailed { failure } => format!("failed: {failure}"),
             what => super::activity(what)?,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use funicular_lab::{Lab, ProbeReport, wait_for};
+use funicular_lab::{Lab, Ledger, ProbeReport, Tally, wait_for};
 
 /// "host component" for every Kubernetes process that runs `version`.
 pub fn running(lab: &Lab, version: &str) -> Result<BTreeSet<String>> {
@@ -17,6 +17,18 @@ pub fn served(report: &ProbeReport) -> Result<()> {
         println!("{name}: {tally} {:?}", tally.losses);
         ensure!(tally.lost * 50 < tally.sent, "{name}: {:?}", tally.losses);
     }
+    Ok(())
+}
+
+pub fn lost_nothing(series: &[&Tally]) -> Result<()> {
+    for tally in series {
+        ensure!(tally.sent > 100 && tally.losses.is_empty(), "{tally}: {:?}", tally.losses);
+    }
+    Ok(())
+}
+
+pub fn kept(ledger: Ledger, lab: &Lab) -> Result<()> {
+    println!("{} acknowledged writes are all there", ledger.close()?.audit(lab)?);
     Ok(())
 }
 

@@ -107,7 +107,7 @@ impl<'a> Acting<'a> {
             plane
                 .manifests
                 .get(&Component::ControllerManager)
-                .is_some_and(|manifest| manifest.flag("leader-elect") != Some("false"))
+                .is_some_and(crate::manifest::Manifest::elects_leader)
         };
         let drain = Drain {
             node: &host.node,

@@ -104,14 +104,8 @@ impl Acting<'_> {
             self.service_inputs(&mut inputs, host, plane, restart);
             let others =
                 self.snapshot.control_planes().filter(|(other, _)| other.name != host.name);
-            let peers = others.filter_map(|(_, other)| {
-                other
-                    .manifests
-                    .get(&Component::Etcd)?
-                    .flag("advertise-client-urls")?
-                    .split(',')
-                    .next()
-            });
+            let peers =
+                others.filter_map(|(_, other)| other.manifests.get(&Component::Etcd)?.client_url());
             inputs.set("ETCD_PEERS", peers.collect::<Vec<_>>().join("\n"));
             let server =
                 step.manifests.iter().find(|&&(component, _)| component == Component::ApiServer);
@@ -263,12 +257,7 @@ fn control_plane_inputs(inputs: &mut Inputs, plane: &ControlPlane, new: &[(Compo
             new.iter().find(|(written, _)| *written == component).map(|&(_, manifest)| manifest);
         // Only what is rewritten has a version to prove: an earlier step of this stage may have
         // changed the rest since it was observed.
-        let version = next.and_then(Manifest::version);
-        let url = next.unwrap_or(on_disk).endpoint(component).url("https");
-        probes.push(format!(
-            "{component} {url} {}",
-            version.map_or("any".into(), |version| version.to_string())
-        ));
+        probes.push(next.unwrap_or(on_disk).probe(component, next.and_then(Manifest::version)));
         let Some(next) = next else { continue };
         inputs.expect(&on_disk.sha256, &component.path());
         inputs.files.push((format!("new/{component}.yaml"), next.text.clone()));

@@ -10,7 +10,8 @@ mod waves;
 
 use std::collections::{BTreeMap, HashSet};
 
-use funicular_core::{Goal, Plan, Stage, Step, TurnAway};
+use funicular_cluster::Cordon;
+use funicular_core::{Goal, Plan, Stage, Step, Tag, TurnAway};
 
 use crate::action::{Action, NewManifest};
 use crate::manifest::Component;
@@ -28,10 +29,16 @@ type Steps = Vec<Step<Action>>;
 
 pub fn plan(snapshot: &Snapshot, goal: &Goal) -> Plan<Action> {
     let work = &Work::new(snapshot, goal);
-    let mut stages = if goal.goes_back() { rollback::stages(work) } else { stages(work) };
+    let mut etcd_minor = control_plane::etcd_minor(work);
+    // The pin records what runs, so it goes with the last stage that changes etcd.
+    let mut pin = work.etcd_pin();
+    if let Some(tag) = pin.take_if(|_| !etcd_minor.is_empty()) {
+        push_last(&mut etcd_minor, Action::PinEtcd { tag });
+    }
+    let mut stages = if goal.goes_back() { rollback::stages(work) } else { stages(work, pin) };
     let mut actions = stages.iter().flat_map(|(_, steps)| steps).map(|step| &step.action);
     let restarts = actions.any(|action| action.restart().is_some() || action.is_etcd_service());
-    stages.push((ETCD.to_owned(), etcd_minor(work)));
+    stages.push((ETCD.to_owned(), etcd_minor));
     let first = prepare(work, &stages, restarts && !snapshot.done.backup);
     stages.insert(0, (PREPARE.to_owned(), first));
     mark_no_return(snapshot, &mut stages);
@@ -54,15 +61,6 @@ pub fn plan(snapshot: &Snapshot, goal: &Goal) -> Plan<Action> {
     plan
 }
 
-/// The stage that changes etcd's minor, if there is to be one.
-fn etcd_minor(work: &Work) -> Steps {
-    let mut steps = control_plane::etcd_minor(work);
-    if let Some(tag) = work.etcd_pin().filter(|_| !steps.is_empty()) {
-        push_last(&mut steps, Action::PinEtcd { tag });
-    }
-    steps
-}
-
 /// The first API server of each new minor, and the last etcd member to get one.
 fn mark_no_return(snapshot: &Snapshot, stages: &mut [(String, Steps)]) {
     let mut newest = snapshot.api_server_versions().max().map(|version| version.minor);
@@ -82,8 +80,7 @@ fn mark_no_return(snapshot: &Snapshot, stages: &mut [(String, Steps)]) {
 }
 
 /// Those of an upgrade, between its preparation and a new minor of etcd.
-fn stages(work: &Work) -> Vec<(String, Steps)> {
-    let mut pin = work.etcd_pin().filter(|_| control_plane::etcd_minor(work).is_empty());
+fn stages(work: &Work, mut pin: Option<Tag>) -> Vec<(String, Steps)> {
     let mut stages = Vec::new();
     for &version in &work.route {
         let mut planes = control_plane::to(work, version);
@@ -140,6 +137,12 @@ fn prepare(work: &Work, later: &[(String, Steps)], back_up: bool) -> Steps {
     let hosts: Vec<_> = untried.cloned().collect();
     let trial = (!hosts.is_empty()).then(|| Step::new(Action::TryForwarding { hosts }));
     trial.into_iter().chain(steps).collect()
+}
+
+/// The nodes that an interrupted run left cordoned.
+fn our_cordons(snapshot: &Snapshot) -> HashSet<&String> {
+    let nodes = snapshot.objects.nodes.iter();
+    nodes.filter(|node| node.cordon == Cordon::Ours).map(|node| &node.name).collect()
 }
 
 /// The steps that no other waits for. Whatever follows these follows them all.

@@ -1,14 +1,13 @@
 //! The stages that follow a control plane's new version: the add-ons, the control planes' kubelets
 //! and the first wave of workers, then a stage for each further wave.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
-use funicular_cluster::Cordon;
 use funicular_core::{Pool, Step, Version, text};
 
 use super::control_plane::{in_restart_order, restart};
 use super::waves::{self, Wave};
-use super::{CONTROL_PLANES, Steps, last_of};
+use super::{CONTROL_PLANES, Steps, last_of, our_cordons};
 use crate::action::Action;
 use crate::manifest::Component;
 use crate::phases;
@@ -30,8 +29,7 @@ pub fn limits(work: &Work) -> Vec<(String, usize)> {
 /// There is always at least one, though it may be empty.
 pub fn to(work: &Work, version: Version) -> Vec<(String, Steps)> {
     let snapshot = work.snapshot;
-    let our_cordons = snapshot.objects.nodes.iter().filter(|node| node.cordon == Cordon::Ours);
-    let our_cordons: HashSet<_> = our_cordons.map(|node| &node.name).collect();
+    let our_cordons = our_cordons(snapshot);
     // A node that an interrupted run left cordoned goes first, so that no more are out than allowed.
     let is_schedulable = |host: &Host| !our_cordons.contains(&host.node);
     let opening = opening(work, version, is_schedulable);

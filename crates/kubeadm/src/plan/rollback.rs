@@ -1,12 +1,9 @@
 //! The stages of a rollback: an upgrade's in reverse, so that no client is ever newer than a server.
 
-use std::collections::HashSet;
-
-use funicular_cluster::Cordon;
 use funicular_core::{Step, text};
 
 use super::control_plane::{in_restart_order, swap};
-use super::{CONTROL_PLANES, Steps, nodes, push_last, waves};
+use super::{CONTROL_PLANES, Steps, nodes, our_cordons, push_last, waves};
 use crate::action::Action;
 use crate::manifest::Component;
 use crate::snapshot::Host;
@@ -14,8 +11,7 @@ use crate::work::Work;
 
 pub fn stages(work: &Work) -> Vec<(String, Steps)> {
     let (snapshot, version) = (work.snapshot, work.goal.version());
-    let cordoned = snapshot.objects.nodes.iter().filter(|node| node.cordon == Cordon::Ours);
-    let cordoned: HashSet<_> = cordoned.map(|node| &node.name).collect();
+    let cordoned = our_cordons(snapshot);
     let is_cordoned = |host: &Host| cordoned.contains(&host.node);
 
     // What the upgrade left in place would keep evicted pods from the nodes that are good.

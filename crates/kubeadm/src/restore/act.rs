@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use funicular_cluster::{Cordon, Lease, Node, Pulse, Servers, Source, cordon, steer};
 use funicular_core::{Failure, Minor, Result, text};
-use funicular_engine::{Actor, Context, Occasion, Seen};
+use funicular_engine::{Actor, Context, Seen};
 use funicular_policy::Objects;
 use funicular_ssh::Script;
 use futures::future::join_all;
@@ -124,13 +124,13 @@ impl<'a> Acting<'a> {
         let name = format!("funicular-restore-{}", self.scene.began.as_second());
         let is_new = etcd.manifest.version().is_none_or(|version| version.minor >= ETCDUTL);
         let (image, mounts) =
-            (&etcd.manifest.image, json!([{ "name": "work", "mountPath": "/work" }]));
+            (&etcd.manifest.image, json!([{ "name": "work", "mountPath": "/restore" }]));
         let command = json!([
             if is_new { "etcdutl" } else { "etcdctl" },
             "snapshot",
             "restore",
-            "/work/etcd.db",
-            "--data-dir=/work/data",
+            "/restore/etcd.db",
+            "--data-dir=/restore/data",
             format!("--name={}", etcd.name),
             format!("--initial-advertise-peer-urls={}", etcd.peer_urls),
             format!("--initial-cluster={}", peers.collect::<Vec<_>>().join(",")),
@@ -162,12 +162,8 @@ impl<'a> Acting<'a> {
         let others = || self.members().filter(|(other, _)| other.host.name != seat.host.name);
         let servers =
             others().map(|(other, _)| other.next[&Component::ApiServer].advertised().url("https"));
-        let peers = others()
-            .filter_map(|(_, it)| it.manifest.flag("advertise-client-urls")?.split(',').next());
-        let probes = seat.next.iter().map(|(&part, it)| {
-            let version = it.version().map_or("any".into(), |version| version.to_string());
-            format!("{part} {} {version}", it.endpoint(part).url("https"))
-        });
+        let peers = others().filter_map(|(_, it)| it.manifest.client_url());
+        let probes = seat.next.iter().map(|(&part, it)| it.probe(part, it.version()));
         let server = &seat.next[&Component::ApiServer];
         let credential =
             |flag| server.flag(flag).and_then(|path| server.on_host(path)).unwrap_or_default();
@@ -225,9 +221,7 @@ impl<'a> Acting<'a> {
         cx.wait("the new etcd", is_whole).await?;
         cx.note("the data is restored; to restore again would undo every write from now on").await;
 
-        let elects = |seat: &Seat| {
-            seat.next[&Component::ControllerManager].flag("leader-elect") != Some("false")
-        };
+        let elects = |seat: &Seat| seat.next[&Component::ControllerManager].elects_leader();
         let (links, leader) = (cluster.links.borrow().clone(), Pulse::default());
         let is_led = async || {
             let is_led = !self.scene.seats.iter().any(elects)
@@ -274,20 +268,12 @@ impl<'a> Acting<'a> {
     }
 }
 
+/// No step is ever found done: each is safe to repeat, and a host never launches a step twice.
 impl Actor for Acting<'_> {
     type Action = Action;
 
-    fn occasion(&self, _: &Action) -> Option<Occasion> {
-        None
-    }
-
     fn objects(&self) -> &impl Objects {
         &self.nowhere
-    }
-
-    /// Each is safe to repeat, and a host never launches a step twice.
-    async fn is_done(&self, _: &Action) -> Result<bool> {
-        Ok(false)
     }
 
     async fn may_start(&self, _: &Action) -> Result<Seen<()>> {
@@ -311,10 +297,6 @@ impl Actor for Acting<'_> {
 
     /// The hosts put themselves back, and the copies go when the run ends.
     async fn undo(&self, _: &Action, _: &Context) -> Result<()> {
-        Ok(())
-    }
-
-    async fn attend(&self, _: &Context) -> Result<()> {
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use funicular_cluster::{Cordon, Servers};
 use funicular_core::{Action as _, Failure, Finding, Goal, Plan, Result, Version};
-use funicular_engine::{Actor, Context, Holder, Identity, Occasion, Platform, Seen};
+use funicular_engine::{Actor, Context, Holder, Identity, Platform, Seen};
 use funicular_etcd::Survey;
 use funicular_policy::{About, Objects};
 use tokio::time::{Instant, sleep};
@@ -271,16 +271,8 @@ impl Acting<'_> {
 impl Actor for Acting<'_> {
     type Action = Action;
 
-    fn occasion(&self, _: &Action) -> Option<Occasion> {
-        None
-    }
-
     fn objects(&self) -> &impl Objects {
         &self.nowhere
-    }
-
-    async fn is_done(&self, _: &Action) -> Result<bool> {
-        Ok(false)
     }
 
     async fn may_start(&self, action: &Action) -> Result<Seen<()>> {
@@ -303,9 +295,5 @@ impl Actor for Acting<'_> {
         let is_idle = || world.steps.borrow().get(host).is_none_or(|(_, end)| end.is_some());
         world.ask(Some(host), || is_idle().then_some(()).ok_or(busy).and(process.fenced())).await?;
         self.uncordon(host, cx).await
-    }
-
-    async fn attend(&self, _: &Context) -> Result<()> {
-        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use funicular_cluster::Node;
-use funicular_core::{Canaries, Pool, Version};
+use funicular_core::{Canaries, Pool, Step, Version};
 
 use super::{Reading, Steps, kubelet};
 use crate::action::Action;
@@ -38,7 +38,7 @@ impl<'a> Reading<'a> {
         version: Version,
     ) -> Steps<'a> {
         let (mut canaries, mut rest) = (Steps::new(), Steps::new());
-        let mut zone_of_stage = BTreeMap::new();
+        let mut all = Vec::new();
         for (place, host) in members.iter().enumerate() {
             let steps = self.steps_on(host).iter();
             let Some(step) = steps.copied().find(|step| kubelet(step) == Some(version)) else {
@@ -49,16 +49,9 @@ impl<'a> Reading<'a> {
                 Canaries::Named(names) => names.contains(&host.name) || names.contains(&host.node),
             };
             if is_canary { &mut canaries } else { &mut rest }.push(step);
-            let zone = Node::zone(&host.labels);
-            let other = *zone_of_stage.entry(self.order.stage(step)).or_insert(zone);
-            self.require(other == zone || !pool.one_zone_at_a_time, || {
-                format!("zones: {} could run beside a node in {other:?}", step.id)
-            });
+            all.push((*host, step));
         }
-        let nodes = [&canaries[..], &rest].concat();
-        self.require(self.order.at_most(pool.max_unavailable.of(members.len()), &nodes), || {
-            format!("capacity: too many of the pool {} could be out together", pool.name)
-        });
+        self.stays_within(pool, pool.max_unavailable.of(members.len()), &all);
 
         for (steps, are_canaries) in [(&mut canaries, true), (&mut rest, false)] {
             let soaks = self.steps(|action| {
@@ -74,5 +67,26 @@ impl<'a> Reading<'a> {
         }
         self.require_before(&canaries, &rest, "canaries go first");
         [canaries, rest].concat()
+    }
+
+    /// At most `room` of these hosts are out together, and only of one zone if the pool says so.
+    pub(super) fn stays_within(
+        &mut self,
+        pool: &Pool,
+        room: usize,
+        out: &[(&Host, &'a Step<Action>)],
+    ) {
+        let mut zone_of_stage = BTreeMap::new();
+        for (host, step) in out {
+            let zone = Node::zone(&host.labels);
+            let other = *zone_of_stage.entry(self.order.stage(step)).or_insert(zone);
+            self.require(other == zone || !pool.one_zone_at_a_time, || {
+                format!("zones: {} could run beside a node in {other:?}", step.id)
+            });
+        }
+        let steps: Steps = out.iter().map(|&(_, step)| step).collect();
+        self.require(steps.is_empty() || self.order.at_most(room, &steps), || {
+            format!("capacity: too many of the pool {} could be out together", pool.name)
+        });
     }
 }

@@ -1,12 +1,9 @@
 //! A rollback takes clients back before their servers, and no control plane over a minor.
 
-use std::collections::BTreeMap;
-
-use funicular_cluster::Node;
 use funicular_cluster::check::NODE_SKEW;
 use funicular_core::{Action as _, Scope, Step, Version};
 
-use super::{Reading, Steps, kubelet, raises};
+use super::{Reading, kubelet, raises};
 use crate::action::Action;
 use crate::manifest::Component;
 use crate::snapshot::{Addon, Host};
@@ -105,23 +102,12 @@ impl<'a> Reading<'a> {
                     && pools.of(&host.labels, &host.groups).name == pool.name
             };
             let members: Vec<_> = snapshot.hosts.iter().filter(is_member).collect();
-            let (mut steps, mut zone_of_stage) = (Steps::new(), BTreeMap::new());
-            for host in &members {
-                let Some(&step) = self.steps_on(host).iter().find(|step| kubelet(step).is_some())
-                else {
-                    continue;
-                };
-                let zone = Node::zone(&host.labels);
-                let other = *zone_of_stage.entry(self.order.stage(step)).or_insert(zone);
-                self.require(other == zone || !pool.one_zone_at_a_time, || {
-                    format!("zones: {} could run beside a node in {other:?}", step.id)
-                });
-                steps.push(step);
-            }
+            let out = |&host| {
+                Some((host, *self.steps_on(host).iter().find(|step| kubelet(step).is_some())?))
+            };
+            let out: Vec<_> = members.iter().filter_map(out).collect();
             let room = if pool.paused { 0 } else { pool.max_unavailable.of(members.len()) };
-            self.require(steps.is_empty() || self.order.at_most(room, &steps), || {
-                format!("capacity: too many of the pool {} could be out together", pool.name)
-            });
+            self.stays_within(pool, room, &out);
         }
     }
 }

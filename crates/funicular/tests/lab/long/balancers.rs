@@ -1,18 +1,11 @@
 //! Control planes restart behind each kind of balancer, and no request is lost.
 
 use anyhow::{Result, ensure};
-use funicular_lab::{Balancer, Spec, Tally};
+use funicular_lab::{Balancer, Spec};
 use serde_json::json;
 
 use crate::proof;
 use crate::site::Site;
-
-fn lost_nothing(series: &[&Tally]) -> Result<()> {
-    for tally in series {
-        ensure!(tally.sent > 100 && tally.losses.is_empty(), "{tally}: {:?}", tally.losses);
-    }
-    Ok(())
-}
 
 /// kubeadm restarts etcd beneath an API server that still takes requests, and they hang.
 #[test]
@@ -34,7 +27,7 @@ fn k9_no_request_fails_although_the_balancer_never_retries() -> Result<()> {
     ensure!(flood.sent > 6 && flood.lost == 0, "{flood}: {:?}", flood.losses);
     assert_eq!(run.finish()?, Some(0));
     let served = probe.stop();
-    lost_nothing(&[&served.api, &served.writes, &served.service, &served.workload])?;
+    proof::lost_nothing(&[&served.api, &served.writes, &served.service, &served.workload])?;
     assert!(etcd().iter().zip(before).all(|(now, before)| *now != before));
     proof::tidy(lab)?;
 
@@ -50,7 +43,7 @@ fn k9_no_request_fails_although_the_balancer_never_retries() -> Result<()> {
         ["cannot forward", "LOSS: requests that reach cp2", "running the hook afterControlPlane"];
     site.expect("upgrade --to 1.34.3 --only control-plane --yes", 0, &said)?;
     let served = probe.stop();
-    lost_nothing(&[&served.api, &served.writes, &served.workload])?;
+    proof::lost_nothing(&[&served.api, &served.writes, &served.workload])?;
     assert_eq!(lab.servers_in_service()?.len(), 3);
     proof::tidy(lab)
 }
@@ -85,6 +78,6 @@ fn an_address_that_keepalived_moves_is_announced_and_costs_only_the_moment_of_th
     println!("lost: {:?} {:?}", served.api.losses, served.writes.losses);
     // Refusing would lose every request from each stop until the move, which is seconds.
     assert!(served.api.sent > 100 && served.api.lost <= 6, "{:?}", served.api.losses);
-    lost_nothing(&[&served.service])?;
+    proof::lost_nothing(&[&served.service])?;
     proof::upgraded(&site.lab, "1.34.3", "3.5.16-0")
 }

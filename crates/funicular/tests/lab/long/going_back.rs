@@ -115,7 +115,7 @@ fn a_patch_upgrade_is_rolled_back_while_the_cluster_serves() -> Result<()> {
     site.expect("status", 0, &["on its way to 1.34.0", "`rollback` command"])?;
     site.expect("rollback --yes", 0, &["Resuming", "The cluster is back at 1.34.0"])?;
     proof::served(&probe.stop())?;
-    println!("{} acknowledged writes are all there", ledger.close()?.audit(lab)?);
+    proof::kept(ledger, lab)?;
     proof::upgraded(lab, "1.34.0", "3.5.16-0")?;
     site.expect("rollback --yes", 0, &["Nothing was changed"]).map(drop)
 }

@@ -7,13 +7,14 @@ use crate::site::Site;
 
 #[test]
 #[ignore = "lab tier: run `cargo xtask test --all`"]
-fn the_same_command_finishes_an_interrupted_run() -> Result<()> {
+fn k8_k15_the_same_command_finishes_an_interrupted_run() -> Result<()> {
     let site = Site::start(&Spec::new("3+2")?)?;
-    let lab = &site.lab;
+    let (lab, ledger) = (&site.lab, site.lab.ledger()?);
     let upgrade = "upgrade --to 1.34.3";
     lab.kubectl(&["cordon", "cp2"])?;
 
-    // Killed with a control plane stopped: the host finishes alone.
+    // Killed with a control plane stopped: the host finishes alone, and then answers as the only new
+    // server behind the balancer.
     let mut run = site.begin(upgrade)?;
     let first = run.until(&["swap-control-plane", "stopping the API server"])?["subject"].clone();
     run.signal(Signal::KILL)?;
@@ -48,5 +49,6 @@ fn the_same_command_finishes_an_interrupted_run() -> Result<()> {
 
     assert_eq!(proof::cordoned(lab)?, "cp2");
     lab.kubectl(&["uncordon", "cp2"])?;
+    proof::kept(ledger, lab)?;
     proof::upgraded(lab, "1.34.3", "3.5.16-0")
 }

@@ -1,6 +1,7 @@
 //! Scenarios that only `cargo xtask test --all` runs.
 
 mod balancers;
+mod faults;
 mod founding;
 mod going_back;
 mod installations;
