@@ -27,6 +27,20 @@ fn a_noted_checksum_does_not_hide_a_change() {
     assert_eq!(output.unwrap().stdout, b"same\nother\nchanged\nunread\nexpired\n");
 }
 
+#[test]
+fn work_stops_at_its_first_failure_and_putting_back_does_not() {
+    let scenario = r#"
+        visit() { printf %s "$1"; [ "$1" != b ]; }
+        lines=$(printf 'a\n\nb\nc')
+        each "$lines" visit || echo ' failed'
+        each_regardless "$lines" visit || echo ' failed'
+        each '' visit && each a visit && echo ' whole'
+    "#;
+    let script = [include_str!("step/basics.sh"), scenario].concat();
+    let output = Command::new("sh").arg("-c").arg(script).output().unwrap();
+    assert_eq!(output.stdout, b"ab failed\nabc failed\na whole\n");
+}
+
 /// `pause.sh`, with a `sleep` for its API server and a background job for systemd.
 struct Pause {
     server: Child,

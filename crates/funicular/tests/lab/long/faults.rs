@@ -80,8 +80,8 @@ fn with_kubeadm_that_blanks_etcds_image<T>(
 
 #[test]
 #[ignore = "lab tier: run `cargo xtask test --all`"]
-fn f4_a_cut_a_reboot_a_second_run_and_a_full_disk_lose_no_write() -> Result<()> {
-    let site = Site::start(&Spec::new("3+2")?.disk_limit("w2", 2048))?;
+fn f4_a_cut_a_reboot_and_a_second_run_lose_no_write() -> Result<()> {
+    let site = Site::start(&Spec::new("3+2")?)?;
     let (lab, ledger) = (&site.lab, site.lab.ledger()?);
 
     // F4: the target's kubeadm renders etcd without an image.
@@ -98,11 +98,14 @@ fn f4_a_cut_a_reboot_a_second_run_and_a_full_disk_lose_no_write() -> Result<()> 
     for host in lab.hosts().into_iter().filter(|host| host.is_control_plane()) {
         host.run(&format!("ctr -n k8s.io images tag {}/pause:3.10 {image}", lab.registry()))?;
     }
-    site.expect(
+    let said = site.expect(
         &format!("upgrade --to 1.33.4 --etcd-version {etcd} --yes"),
         1,
-        &[&format!("(image {image})"), "put back"],
+        &[&format!("(image {image})"), "executable file not found", "put back"],
     )?;
+    // The member is out only until its fault is plain, not while what needs it is waited for.
+    let (trying, _) = said.stderr.split_once("putting back: ").context("no revert")?;
+    assert!(!trying.contains("waiting for kube-apiserver"));
     assert_eq!(etcd_processes(lab)?.iter().filter(|pid| members.contains(pid)).count(), 2);
     assert_eq!(site.json("etcd status")?["healthy"], true);
 
@@ -124,13 +127,29 @@ fn f4_a_cut_a_reboot_a_second_run_and_a_full_disk_lose_no_write() -> Result<()> 
     let mut run = site.begin(upgrade)?;
     run.until(&["upgrade-kubelet/w1", "draining"])?;
     site.expect(&format!("{upgrade} --yes"), 3, &["another funicular on this machine"])?;
-    run.until(&["upgrade-kubelet/w2", "draining"])?;
-    lab.host("w2").run("fallocate --length $(df --output=avail -B1 /var | tail -n 1) /var/filler; cat /dev/zero >>/var/filler; true")?;
-    run.until(&["step-failed", "No space left"])?;
-    assert_eq!(run.finish()?, Some(1));
+    assert_eq!(run.finish()?, Some(0));
+    proof::kept(ledger, lab)?;
+    proof::upgraded(lab, "1.34.3", "3.5.16-0")
+}
 
-    lab.host("w2").run("rm /var/filler")?;
-    site.expect(&format!("{upgrade} --yes"), 0, &["The cluster is at 1.34.3"])?;
+#[test]
+#[ignore = "lab tier: run `cargo xtask test --all`"]
+fn a_disk_that_fills_mid_run_is_named_and_loses_no_write() -> Result<()> {
+    let site = Site::start(&Spec::new("1+2")?.disk_limit("w2", 2048))?;
+    let (lab, ledger) = (&site.lab, site.lab.ledger()?);
+    let mut run = site.begin("upgrade --to 1.34.3")?;
+    run.until(&["upgrade-kubelet/w2", "draining"])?;
+    // The drain frees some room, which a runaway log would take at once.
+    lab.host("w2").run(
+        "fallocate --length $(df --output=avail -B1 /var | tail -n 1) /var/filler; \
+         systemd-run --unit filler sh -c 'while sleep 0.05; do cat /dev/zero >>/var/filler 2>&-; done'",
+    )?;
+    run.until(&["step-failed", "w2", "/var/lib/funicular is full"])?;
+    assert_eq!(run.finish()?, Some(1));
+    assert!(proof::running(lab, "1.33.4")?.contains("w2 kubelet"));
+
+    lab.host("w2").run("systemctl stop filler; rm /var/filler")?;
+    site.expect("upgrade --to 1.34.3 --yes", 0, &["The cluster is at 1.34.3"])?;
     proof::kept(ledger, lab)?;
     proof::upgraded(lab, "1.34.3", "3.5.16-0")
 }

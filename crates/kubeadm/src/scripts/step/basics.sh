@@ -1,7 +1,8 @@
 # Phases, causes, and waiting.
 
 enter() { echo "$1" >phase.new && sync phase.new && mv phase.new phase && sync .; }
-doing() { echo "$*" && echo "$*" >activity.new && mv activity.new activity; }
+# One activity soon replaces another, so each says whether it is part of a revert.
+doing() { echo "$*" && echo "${reverting:+putting back: }$*" >activity.new && mv activity.new activity; }
 centiseconds() { read -r up _ </proc/uptime && echo $((${up%.*} * 100 + 1${up#*.} - 100)); }
 is_later_than() { read -r up _ </proc/uptime && [ $((${up%.*} * 100 + 1${up#*.} - 100)) -gt "$1" ]; }
 
@@ -28,8 +29,15 @@ within() {
     done
 }
 
-# each LINES COMMAND: runs the command on every line, and fails if any did.
+# each LINES COMMAND: runs the command on every line, up to the first that fails.
 each() {
+    printf '%s\n' "$1" | while IFS= read -r line; do
+        [ -z "$line" ] || "$2" "$line" || exit 1
+    done
+}
+
+# The same, for putting things back: it goes on after a failure, and fails at the end.
+each_regardless() {
     printf '%s\n' "$1" | {
         every=true
         while IFS= read -r line; do

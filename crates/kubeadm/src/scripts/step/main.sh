@@ -73,6 +73,8 @@ conclude() {
 revert() {
     enter reverting
     doing "putting the earlier state back"
+    # shellcheck disable=SC2034 # `doing` reads it.
+    reverting=yes
     whole=true
     if [ -f stopped ] && [ -n "$CONTROL_PLANE" ]; then
         leave_service
@@ -88,8 +90,8 @@ revert() {
     fi
     # kubeadm restarts the kubelet itself when it changes this file.
     cmp -s undo/etc/kubernetes/kubelet.conf /etc/kubernetes/kubelet.conf || touch restarted
-    each "$FILES" restore_file || whole=false
-    each "$BINARIES" restore_binary || whole=false
+    each_regardless "$FILES" restore_file || whole=false
+    each_regardless "$BINARIES" restore_binary || whole=false
     if [ -n "$ETCD_VERSION" ] && [ -f stopped ]; then revert_member || whole=false; fi
     if [ -n "$KUBELET_VERSION" ] && [ -f restarted ]; then
         stop_kubelet && start_kubelet && prove_kubelet || whole=false
@@ -118,7 +120,7 @@ go_back() {
 # finish OUTCOME. If any of it fails, systemd starts the script again, and only this is repeated.
 finish() {
     enter "$1"
-    enter_service && each "$BINARIES" discard_copy || exit 1
+    enter_service && each_regardless "$BINARIES" discard_copy || exit 1
     leave "$1"
 }
 

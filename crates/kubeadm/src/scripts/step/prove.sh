@@ -42,10 +42,19 @@ logs_of() {
     find "$POD_LOGS/kube-system_$1-${NODE}_"*"/$1" -name '*.log' -newer written 2>/dev/null | sort -V
 }
 
-# Indented lines are usage texts and stack traces, which would crowd out the cause.
+starts_of() { logs_of "$1" | sed 's|.*/\([0-9]*\)\.log$|\1|'; }
+
+# One of its lines repeats every flag and variable of a container.
+kubelet_on() {
+    journalctl --quiet --output cat --unit kubelet --lines 2000 | grep -F "$1" | grep -vF -e '&Container{' -e BackOff
+}
+
+# Indented lines are usage texts and stack traces, which would crowd out the cause. Of a container
+# that never ran, only the kubelet can speak.
 last_words() {
     logs_of "$1" | tail -n 2 | xargs -r cat | cut -d' ' -f4- | grep '^[^[:space:]]' ||
-        journalctl --quiet --output cat --unit kubelet --lines 500 | grep -F "$1" | tail -n 5
+        kubelet_on "$1" | sed -n 's/.*"Error syncing pod[^"]*" err=//p' | uniq | tail -n 3 | grep . ||
+        kubelet_on "$1" | tail -n 5
 }
 
 # prove_component "COMPONENT URL VERSION": any version will do while reverting.
@@ -60,7 +69,9 @@ prove_component() {
         # Looking costs processor time that a starting control plane needs.
         looks=$((looks + 1))
         [ $((looks % 4)) = 0 ] || continue
-        start=$(logs_of "$1" | sed -n '$s|.*/\([0-9]*\)\.log$|\1|p')
+        start=$(starts_of "$1" | tail -n 1)
+        # The others may have crashed for want of etcd, before their turn came.
+        [ "$1" != etcd ] || first=${first:-$(starts_of etcd | head -n 1)}
         first=${first:-$start}
         if [ -n "$start" ] && [ $((start - first)) -ge 2 ]; then
             sleep 1

@@ -86,7 +86,7 @@ put_back() { restore_file "$MANIFESTS/${1%% *}.yaml"; }
 go_back() {
     if [ "$JOB" = switch ] && [ -f phase ]; then
         doing "putting the earlier state back"
-        stop_kubelet && { [ ! -f swapping ] || { halt_etcd && swap_back; }; } && each "$CONTROL_PLANE" put_back
+        stop_kubelet && { [ ! -f swapping ] || { halt_etcd && swap_back; }; } && each_regardless "$CONTROL_PLANE" put_back
         whole=$?
         if ! start_kubelet || [ $whole != 0 ]; then finish broken; fi
     fi
