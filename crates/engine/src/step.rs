@@ -97,10 +97,17 @@ async fn carry_out<A>(
         actor.perform(action, cx).await
     })
     .await?;
-    hooked.after(cx).await?;
-    retrying(cx, async |_| actor.confirm(action, cx).await).await?;
-    if let Some(occasion) = &occasion {
-        gates::hold(occasion.soak, &occasion.about, actor.objects(), cx).await?;
+    let sequel = async {
+        hooked.after(cx).await?;
+        retrying(cx, async |_| actor.confirm(action, cx).await).await?;
+        if let Some(occasion) = &occasion {
+            gates::hold(occasion.soak, &occasion.about, actor.objects(), cx).await?;
+        }
+        Result::<_>::Ok(())
+    };
+    if let Err(failure) = sequel.await {
+        cx.note("its work is done; only what should have followed it is not").await;
+        return Err(failure);
     }
     if gated.is_some() {
         cx.undid(gates::OWED).await;

@@ -38,6 +38,7 @@ fn offer(setup: &Setup) -> Result<Exit> {
     }
     let row = |(folder, record): &(PathBuf, Record)| {
         let cells = [
+            text::shorten(record.cluster.as_deref().unwrap_or_default(), 8),
             text::duration(now.duration_since(record.taken).try_into().unwrap_or_default()),
             record.kubernetes.map(|version| version.to_string()).unwrap_or_default(),
             record.before.clone().unwrap_or_default(),
@@ -47,7 +48,10 @@ fn offer(setup: &Setup) -> Result<Exit> {
         cells.map(|cell| text::scrub(&cell)).into()
     };
     Page::stdout()
-        .table(&["AGE", "VERSION", "TAKEN BEFORE", "WHOLE", "BACKUP"], backups.iter().map(row))
+        .table(
+            &["CLUSTER", "AGE", "VERSION", "TAKEN BEFORE", "WHOLE", "BACKUP"],
+            backups.iter().map(row),
+        )
         .print();
     Page::stderr()
         .line("", "Name one: `funicular etcd restore BACKUP`. Nothing was changed.")

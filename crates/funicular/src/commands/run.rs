@@ -115,7 +115,7 @@ impl Operator for Person<'_> {
         if grown {
             page = page
                 .gap()
-                .line("", "The cluster has changed, and the plan has steps that it did not have.")
+                .line("", "The plan has steps that are new, or are now done in another way.")
                 .gap();
         }
         let (name, target) = (&cluster.name, self.goal.version());

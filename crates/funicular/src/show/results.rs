@@ -148,11 +148,12 @@ impl Page {
             };
             self = self.line("  - ", &style.apply_to(sentence).to_string());
         }
-        let temporary: BTreeSet<_> = plan.steps().flat_map(|step| &step.temporary).collect();
+        let temporary = plan.steps().flat_map(|step| &step.temporary).map(String::as_str);
+        let temporary = Vec::from_iter(temporary.collect::<BTreeSet<_>>());
         if temporary.is_empty() {
             self
         } else {
-            self.line("  - ", &format!("Made for a while, then undone: {}.", text::list(temporary)))
+            self.line("  - ", &format!("Made for a while, then undone: {}.", temporary.join(", ")))
         }
     }
 

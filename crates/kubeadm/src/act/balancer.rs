@@ -39,12 +39,16 @@ impl Acting<'_> {
             .set("PEER", &to.address)
             .set("PEER_PORT", to.port)
             .set("PORTS", format!("{low}:{high}"));
-        let knock = Script::new("knock", &[KNOCK])
-            .set("FROM", &to.address)
-            .set("PORTS", format!("{low}-{high}"))
-            .set("URL", plane.api_server().advertised().url("https"));
         let keep_knocking = async {
             loop {
+                // A forwarded knock arrives just as the last trial's own did, if their ports are the
+                // same. The peer still remembers that connection, and does not answer.
+                let first =
+                    i32::from(low) + cx.events.now().subsec_microsecond() % i32::from(high - low);
+                let knock = Script::new("knock", &[KNOCK])
+                    .set("FROM", &to.address)
+                    .set("PORTS", format!("{first}-{high}"))
+                    .set("URL", plane.api_server().advertised().url("https"));
                 self.platform.host(&peer.name)?.run(&knock).await?;
             }
         };

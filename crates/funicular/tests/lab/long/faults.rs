@@ -28,7 +28,10 @@ fn twenty_kills_at_random_moments_lose_no_request() -> Result<()> {
         }
         std::thread::sleep(Duration::from_millis(random.u64(..8000)));
         run.signal(Signal::KILL)?;
-        match run.finish()? {
+        let status = run.finish()?;
+        // Each resumption tries forwarding again, soon after the last one.
+        assert!(!run.seen.iter().any(|event| event.to_string().contains("cannot forward")));
+        match status {
             None => kills += 1,
             Some(0) => {
                 target = targets.next().context("both upgrades ended before the last kill")?
