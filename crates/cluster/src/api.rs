@@ -13,9 +13,12 @@ use kube::client::{Body, ConfigExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 
+use crate::login;
+
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// For questions that a healthy process answers from memory.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const NOT_LOGGED_IN: &str = "the credentials are expired or unknown";
 pub(crate) const PAGE: u32 = 500;
 
 #[derive(Clone)]
@@ -93,27 +96,7 @@ impl Api {
 
     /// As kubectl would: `path`, else `$KUBECONFIG`, else `~/.kube/config`.
     pub async fn from_kubeconfig(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
-        let remedy = "Pass an inventory with -i, or a working kubeconfig with --kubeconfig.";
-        let unusable = |error: &dyn std::error::Error| {
-            Failure::cannot("use the kubeconfig", error).remedy(remedy)
-        };
-        let file =
-            path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(
-                |error| match error {
-                    kube::config::KubeconfigError::ReadConfig(cause, path) => {
-                        Failure::cannot(format!("read the kubeconfig {}", path.display()), &cause)
-                            .remedy(remedy)
-                    }
-                    // The parser's errors quote the text, which holds credentials.
-                    _ => Failure::new("the kubeconfig is missing or malformed").remedy(remedy),
-                },
-            )?;
-        let options =
-            KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
-        let mut config =
-            kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|e| unusable(&e))?;
-        config.default_retry = false;
-        Ok(Self { client: config.try_into().map_err(|e: kube::Error| unusable(&e))? })
+        login::connect(login::read(path, context).await?)
     }
 
     /// What this API server says it is.
@@ -154,19 +137,26 @@ impl Api {
         self.text("/metrics", TIMEOUT).await
     }
 
-    async fn probe(&self, path: &'static str) -> Result<String> {
+    /// What a path, which may have a query, answers.
+    pub async fn get(&self, path: &str) -> Result<String> {
+        self.text(path, TIMEOUT).await
+    }
+
+    async fn probe(&self, path: &str) -> Result<String> {
         self.text(path, PROBE_TIMEOUT).await
     }
 
-    async fn text(&self, path: &'static str, limit: Duration) -> Result<String> {
-        let mut request = http::Request::new(Vec::new());
-        *request.uri_mut() = http::Uri::from_static(path);
-        within(limit, format!("get {path}"), self.client.request_text(request)).await
+    async fn text(&self, path: &str, limit: Duration) -> Result<String> {
+        let action = format!("get {}", path.split('?').next().unwrap_or(path));
+        let request = http::Request::get(path)
+            .body(Vec::new())
+            .map_err(|error| Failure::cannot(&action, &error))?;
+        within(limit, action, self.client.request_text(request)).await
     }
 }
 
 /// Whether a list failed because the server has no such kind.
-pub(crate) fn is_unserved(failure: &Failure) -> bool {
+pub fn is_unserved(failure: &Failure) -> bool {
     ["could not find the requested resource", "404 page not found"]
         .iter()
         .any(|sign| failure.message.contains(sign))
@@ -217,6 +207,9 @@ async fn within<T>(
 ) -> Result<T> {
     let cause = match tokio::time::timeout(limit, request).await {
         Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(kube::Error::Api(status))) if status.code == 401 => {
+            return Err(Failure::new(format!("cannot {action}: {NOT_LOGGED_IN}")));
+        }
         Ok(Err(kube::Error::Api(status))) => {
             let transient = matches!(status.code, 408..=410 | 429 | 500..);
             return Err(Failure {

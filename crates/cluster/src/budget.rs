@@ -1,6 +1,6 @@
 //! Disruption budgets, and which pods they count.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use funicular_core::Result;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
@@ -27,6 +27,9 @@ pub struct Budget {
     pub fault: Option<String>,
     /// A pod that is not Ready may be evicted whatever it allows.
     pub lets_unready_go: bool,
+    /// It counts pods, and they were left out of what was saved.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_unseen_pods: bool,
 }
 
 /// By namespace.
@@ -38,6 +41,7 @@ struct Entry {
     budget: Budget,
     /// `minAvailable` as a number, which the controller holds against the pods that exist.
     least: Option<i32>,
+    counts_pods: bool,
     /// Kept for a budget without a status, as in a file that someone wrote.
     unreported: Option<PodDisruptionBudgetSpec>,
 }
@@ -93,6 +97,7 @@ impl Budgets {
                 || (status.expected_pods > 0 && status.desired_healthy >= status.expected_pods),
             fault: failed.map(|condition| condition.message.clone()),
             lets_unready_go: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
+            has_unseen_pods: false,
         };
         let is_reported =
             failed.is_some() || status.observed_generation.is_some() || status.expected_pods > 0;
@@ -100,7 +105,13 @@ impl Budgets {
             Some(IntOrString::Int(number)) => Some(number),
             _ => None,
         };
-        let entry = Entry { selector, budget, least, unreported: (!is_reported).then_some(spec) };
+        let entry = Entry {
+            selector,
+            budget,
+            least,
+            counts_pods: status.expected_pods > 0,
+            unreported: (!is_reported).then_some(spec),
+        };
         self.0.entry(namespace).or_default().push(entry);
     }
 
@@ -157,6 +168,14 @@ impl Budgets {
                 }
                 entry.budget.is_hopeless = wanted <= least.into() || entry.budget.fault.is_some();
             }
+        }
+    }
+
+    /// For what was saved, where a budget's status may be all that is known of its pods.
+    pub fn note_unseen(&mut self, pods: &[Pod]) {
+        let seen: HashSet<_> = pods.iter().flat_map(|pod| &pod.budgets).collect();
+        for Entry { budget, counts_pods, .. } in self.0.values_mut().flatten() {
+            budget.has_unseen_pods = *counts_pods && !seen.contains(&budget.name);
         }
     }
 

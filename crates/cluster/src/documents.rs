@@ -22,15 +22,26 @@ pub(crate) struct Document {
     pub object: Value,
 }
 
+impl Document {
+    fn is_a(&self, query: &Query) -> bool {
+        self.kind == query.kind && group(&self.api_version) == group(query.api_version)
+    }
+}
+
 impl Documents {
     /// Adds the objects of one file. Documents that are no objects are passed over.
     pub fn add(&mut self, file: &str, content: &str) -> Result<()> {
+        self.add_of(None, file, content)
+    }
+
+    /// The same, where objects in JSON that do not say what they are count as the `usual` kind.
+    pub fn add_of(&mut self, usual: Option<&Query>, file: &str, content: &str) -> Result<()> {
         let json = || serde_json::Deserializer::from_str(content).into_iter().collect();
         let looks_like_json = content.trim_start().starts_with(['{', '[']);
         let json: Option<serde_json::Result<Vec<Value>>> = looks_like_json.then(json);
         let (line, cause) = match json {
             Some(Ok(values)) => {
-                self.take(file, values.into(), None, &[]);
+                self.take(file, values.into(), usual.map(|it| (it.api_version, it.kind)), &[]);
                 return Ok(());
             }
             json => match (self.add_yaml(file, content), json) {
@@ -108,6 +119,17 @@ impl Documents {
         self.0.is_empty()
     }
 
+    /// Those of the query's kind, also if they repeat one another.
+    pub fn of_kind<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = &'a Value> {
+        self.0.iter().filter(|document| document.is_a(query)).map(|document| &document.object)
+    }
+
+    /// Takes over the objects of `other`, as `edit` leaves them.
+    pub fn absorb(&mut self, mut other: Self, edit: impl FnMut(&mut Value)) {
+        other.0.iter_mut().map(|document| &mut document.object).for_each(edit);
+        self.0.append(&mut other.0);
+    }
+
     pub(crate) fn all(&self) -> &[Document] {
         &self.0
     }
@@ -117,10 +139,11 @@ impl Documents {
         query: &Query,
         mut visit: impl FnMut(K),
     ) -> Result<()> {
-        let is_wanted = |Document { api_version, kind, object, .. }: &&Document| {
-            let metadata = &object["metadata"];
-            kind == query.kind
-                && group(api_version) == group(query.api_version)
+        let is_wanted = |document: &&Document| {
+            let metadata = &document.object["metadata"];
+            document.is_a(query)
+                && query.name.is_none_or(|name| metadata["name"] == name)
+                && query.node.is_none_or(|name| document.object["spec"]["nodeName"] == name)
                 && query.namespace.is_none_or(|name| metadata["namespace"] == name)
                 && query.labels.iter().all(|&(key, value)| metadata["labels"][key] == value)
         };

@@ -7,13 +7,19 @@ use kube::core::GroupVersion;
 use kube::discovery::{Scope, pinned_kind};
 use serde_json::Value;
 
-use crate::Servers;
 use crate::api::{call, list_as};
+use crate::{Api, Servers};
 
 impl Objects for Servers {
     async fn find(&self, query: &ObjectQuery) -> Result<Vec<Value>> {
+        self.any().await?.find(query).await
+    }
+}
+
+impl Objects for Api {
+    async fn find(&self, query: &ObjectQuery) -> Result<Vec<Value>> {
         let ObjectQuery { api_version, kind, namespace, name, selector } = query;
-        let client = self.any().await?.client.clone();
+        let client = self.client.clone();
         let version: GroupVersion =
             api_version.parse().map_err(|error| Failure::cannot("read the apiVersion", &error))?;
         let wanted = version.with_kind(kind);

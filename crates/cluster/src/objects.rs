@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::call;
 use crate::budget::Budgets;
-use crate::{Api, Budget, Details, Node, Pod, Room, Source, pod};
+use crate::{Api, Budget, Details, Node, Pod, Query, Room, Source, pod};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -31,6 +31,38 @@ impl Objects {
         let mut objects = Self { cluster_id: api.cluster_id().await?, nodes, ..Self::default() };
         objects.add_pods(source, budgets, |_, _| {}).await?;
         Ok(objects)
+    }
+
+    /// Only what says whether budgets let pods go: those of the `chosen` nodes, or of all.
+    pub async fn for_drains(
+        source: Source<'_>,
+        chosen: Option<&[&str]>,
+    ) -> Result<(Vec<Pod>, Vec<Budget>)> {
+        let (mut budgets, mut pods) = (Budgets::everywhere(source).await?, Vec::new());
+        for node in
+            chosen.map_or_else(|| vec![None], |nodes| nodes.iter().copied().map(Some).collect())
+        {
+            let keep = |object: core::Pod| {
+                let counted = |pod: Pod| Pod {
+                    budgets: budgets.covering(&pod.namespace, object.labels()),
+                    ..pod
+                };
+                pods.extend(
+                    Pod::if_evictable(&object).map(counted).filter(|pod| !pod.budgets.is_empty()),
+                );
+            };
+            source.each(Query { node, ..Query::of::<core::Pod>() }, keep).await?;
+        }
+        if chosen.is_none() {
+            budgets.count_where_unreported(&pods);
+        }
+        if matches!(source, Source::Files(_)) {
+            budgets.note_unseen(&pods);
+        }
+        budgets.count_wanted_pods(source).await;
+        let mut budgets = budgets.into_list();
+        budgets.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok((pods, budgets))
     }
 
     /// For files, which cannot be asked: what an API server's image says, else the newest kubelet.

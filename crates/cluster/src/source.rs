@@ -15,11 +15,15 @@ pub enum Source<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Query<'a> {
+pub struct Query<'a> {
     pub api_version: &'a str,
     pub kind: &'a str,
     pub plural: &'a str,
     pub namespace: Option<&'a str>,
+    /// With one, no other object is read.
+    pub name: Option<&'a str>,
+    /// With one, only the pods of that node.
+    pub node: Option<&'a str>,
     /// Each must have its value.
     pub labels: &'a [(&'a str, &'a str)],
     /// The server then sends nothing else, and so no Secret's data.
@@ -43,6 +47,8 @@ impl<'a> Query<'a> {
             kind,
             plural,
             namespace: None,
+            name: None,
+            node: None,
             labels: &[],
             only_metadata: false,
             page: PAGE,
@@ -58,7 +64,15 @@ impl<'a> Query<'a> {
         Self { only_metadata: true, ..self }
     }
 
-    fn path(&self) -> String {
+    pub const fn within(self, namespace: &'a str) -> Self {
+        Self { namespace: Some(namespace), ..self }
+    }
+
+    pub const fn named(self, name: &'a str) -> Self {
+        Self { name: Some(name), ..self }
+    }
+
+    pub(crate) fn path(&self) -> String {
         let root = if self.api_version.contains('/') { "apis" } else { "api" };
         let within = self.namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
         format!("/{root}/{}{within}/{}", self.api_version, self.plural)
@@ -67,7 +81,7 @@ impl<'a> Query<'a> {
 
 impl Source<'_> {
     /// Shows `visit` each object in turn, and holds no more than a page of them.
-    pub(crate) async fn each<K: DeserializeOwned>(
+    pub async fn each<K: DeserializeOwned>(
         self,
         query: Query<'_>,
         mut visit: impl FnMut(K),
@@ -80,6 +94,8 @@ impl Source<'_> {
             query.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let mut params = ListParams::default().limit(query.page);
         params.label_selector = (!labels.is_empty()).then(|| labels.join(","));
+        let name = query.name.map(|name| format!("metadata.name={name}"));
+        params.field_selector = name.or(query.node.map(|node| format!("spec.nodeName={node}")));
         let (action, resource) =
             (format!("list {}", query.plural), kube::core::Request::new(query.path()));
         for _ in 0..query.most_pages {

@@ -1,6 +1,6 @@
 //! The top level of the file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use funicular_core::TurnAway;
 use funicular_policy::Policy;
@@ -10,6 +10,7 @@ use serde::Deserialize;
 use crate::gates::{self, GateKeys};
 use crate::hooks::HooksKeys;
 use crate::mistake::Mistake;
+use crate::openshift::OpenShiftKeys;
 use crate::pools::{self, PoolKeys};
 use crate::shape::{At, OneOrMany, items};
 use crate::values::{Folder, Time};
@@ -55,6 +56,8 @@ pub struct FileKeys {
     wait_for_workloads: Option<bool>,
     /// Puts a `PreferNoSchedule` taint on nodes not yet upgraded. Default: true.
     steer: Option<bool>,
+    /// What applies only to OpenShift.
+    openshift: Option<OpenShiftKeys>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -111,13 +114,7 @@ impl FileKeys {
             ssh_user: self.ssh_user,
             knowledge: items(self.knowledge).iter().map(|path| folder.resolve(path)).collect(),
             state_dir: self.state_dir.map(|path| folder.resolve(&path)),
-            binaries: self.binaries.map(|mirror| {
-                if mirror.contains("://") {
-                    mirror
-                } else {
-                    folder.resolve(Path::new(&mirror)).display().to_string()
-                }
-            }),
+            binaries: self.binaries.map(|mirror| folder.resolve_unless_url(mirror)),
             accept: items(self.accept),
             groups: Groups {
                 control_plane: items(control_plane),
@@ -135,6 +132,7 @@ impl FileKeys {
             pause_for_handover: self.pause_for_handover.unwrap_or(usual.pause_for_handover),
             wait_for_workloads: self.wait_for_workloads.unwrap_or(usual.wait_for_workloads),
             steer: self.steer.unwrap_or(usual.steer),
+            openshift: self.openshift.unwrap_or_default().into_settings(folder)?,
         })
     }
 }

@@ -7,6 +7,7 @@ mod file;
 mod gates;
 mod hooks;
 mod mistake;
+mod openshift;
 mod pools;
 mod probes;
 mod shape;
@@ -23,6 +24,7 @@ use serde::de::DeserializeOwned;
 
 use crate::file::FileKeys;
 use crate::mistake::Mistake;
+pub use crate::openshift::OpenShift;
 use crate::values::Folder;
 
 const DEFAULT_FILES: [&str; 2] = ["funicular.yaml", "funicular.yml"];
@@ -46,6 +48,7 @@ pub struct Config {
     pub pause_for_handover: bool,
     pub wait_for_workloads: bool,
     pub steer: bool,
+    pub openshift: OpenShift,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -111,6 +114,7 @@ impl Default for Config {
             pause_for_handover: true,
             wait_for_workloads: true,
             steer: true,
+            openshift: OpenShift::default(),
         }
     }
 }

@@ -53,6 +53,18 @@ pub struct PromqlKeys {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(rename = "Server")]
+pub struct ServerKeys {
+    /// The server, as seen from this machine.
+    url: Parsed<Address>,
+    /// Where to read a bearer token, at every try.
+    bearer_token: Option<Token>,
+    /// A PEM file of the authorities to trust, in place of this machine's.
+    ca_file: Option<PathBuf>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Expect")]
 enum ExpectKey {
@@ -120,6 +132,12 @@ impl PromqlKeys {
                 Some(ExpectKey::Empty) => Expect::Empty,
             },
         }))
+    }
+}
+
+impl ServerKeys {
+    pub fn into_endpoint(self, folder: Folder) -> Result<Endpoint> {
+        endpoint(self.url.0, self.bearer_token, None, self.ca_file, folder)
     }
 }
 

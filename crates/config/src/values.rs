@@ -17,6 +17,14 @@ use crate::shape::{Shape, schema};
 pub struct Folder<'a>(pub &'a Path);
 
 impl Folder<'_> {
+    pub fn resolve_unless_url(self, place: String) -> String {
+        if place.contains("://") {
+            place
+        } else {
+            self.resolve(Path::new(&place)).display().to_string()
+        }
+    }
+
     pub fn resolve(self, path: &Path) -> PathBuf {
         match (path.strip_prefix("~"), std::env::home_dir()) {
             (Ok(rest), Some(home)) => home.join(rest),

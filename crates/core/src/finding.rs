@@ -1,6 +1,6 @@
 //! What checks report, and the verdict that follows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +24,8 @@ pub enum Verdict {
     Unknown,
 }
 
-/// A kind of finding. Its id is part of the interface and never changes.
+/// A kind of finding. Its id is part of the interface and never changes. One that ends in `*` stands
+/// for a family, whose members are accepted one by one.
 #[derive(Debug)]
 pub struct Rule {
     pub id: &'static str,
@@ -62,8 +63,17 @@ pub struct Finding {
     pub detail: Vec<String>,
     pub waivable: bool,
     pub accepted: bool,
+    /// The finding that this one is a consequence of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caused_by: Option<Cause>,
     #[serde(skip)]
     pub passing: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Cause {
+    pub id: String,
+    pub subject: String,
 }
 
 impl Severity {
@@ -94,6 +104,10 @@ impl Rule {
         Self { passing: true, ..self }
     }
 
+    pub fn covers(&self, id: &str) -> bool {
+        self.id.strip_suffix('*').map_or(self.id == id, |family| id.starts_with(family))
+    }
+
     pub fn found(&self, problem: Problem) -> Finding {
         Finding {
             id: self.id.to_owned(),
@@ -104,6 +118,7 @@ impl Rule {
             detail: problem.detail,
             waivable: self.waivable,
             accepted: false,
+            caused_by: None,
             passing: self.passing,
         }
     }
@@ -135,13 +150,43 @@ impl Finding {
         if self.accepted { "accepted" } else { self.severity.word() }
     }
 
-    /// Applies the waivers and puts the gravest findings first.
+    /// What another finding calls this one, if it follows from it.
+    pub fn key(&self) -> Cause {
+        Cause { id: self.id.clone(), subject: self.subject.clone() }
+    }
+
+    /// The same fact, where it stops nothing unless it `matters`.
+    pub fn only_warning_unless(self, matters: bool) -> Self {
+        if matters {
+            self
+        } else {
+            Self { severity: self.severity.max(Severity::Warning), waivable: false, ..self }
+        }
+    }
+
+    /// Applies the waivers and puts the gravest findings first, each followed by its consequences.
     pub fn weigh(mut findings: Vec<Self>, accepted: &BTreeSet<String>) -> Vec<Self> {
         for finding in &mut findings {
             finding.accepted = finding.waivable && accepted.contains(&finding.id);
         }
-        findings.sort_by_key(|finding| (!finding.stands_in_the_way(), finding.severity));
-        findings
+        let weight = |finding: &Self| (!finding.stands_in_the_way(), finding.severity);
+        let roots =
+            findings.iter().enumerate().filter(|(_, it)| it.caused_by.is_none() && !it.accepted);
+        let roots: BTreeMap<_, _> =
+            roots.map(|(place, it)| (it.key(), (weight(it), place))).collect();
+        let rank = |(place, mut finding): (usize, Self)| {
+            let own = (weight(&finding), place);
+            // Nothing may hide beneath a cause that is waived, or less grave than itself.
+            let root = finding
+                .caused_by
+                .as_ref()
+                .and_then(|cause| roots.get(cause))
+                .filter(|root| root.0 <= own.0);
+            finding.caused_by = finding.caused_by.filter(|_| root.is_some());
+            ((*root.unwrap_or(&own), root.is_some(), own), finding)
+        };
+        let ranked: BTreeMap<_, _> = findings.into_iter().enumerate().map(rank).collect();
+        ranked.into_values().collect()
     }
 }
 

@@ -10,7 +10,9 @@ use crate::{Knowledge, Rollout, Tag, Version};
 /// What a cluster should run. A bare Kubernetes version is the smallest release.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Release {
-    pub kubernetes: Version,
+    /// Of Kubernetes, or on OpenShift of that.
+    #[serde(rename = "kubernetes")]
+    pub version: Version,
     /// Overrides the cluster's and the platform's choice of etcd image.
     pub etcd: Option<Tag>,
 }
@@ -49,6 +51,8 @@ pub struct Goal {
     pub accepted: BTreeSet<String>,
     /// The operator's choice of patch for minors on the way. The rest go to their newest.
     pub via: Vec<Version>,
+    /// The operator's choice of OpenShift's update channel.
+    pub channel: Option<String>,
     pub rollout: Rollout,
     pub knowledge: Arc<Knowledge>,
 }
@@ -87,13 +91,14 @@ impl Goal {
             scope: Scope::Everything,
             accepted: BTreeSet::new(),
             via: Vec::new(),
+            channel: None,
             rollout: Rollout::default(),
             knowledge: Knowledge::built_in(),
         }
     }
 
     pub fn version(&self) -> Version {
-        self.release.kubernetes
+        self.release.version
     }
 
     pub fn goes_back(&self) -> bool {

@@ -32,6 +32,10 @@ impl Image {
         self.parts().1?.parse().ok()
     }
 
+    pub fn is_pinned_by_digest(&self) -> bool {
+        self.as_str().split_once("@sha256:").is_some_and(|(_, digest)| digest.len() == 64)
+    }
+
     pub fn with_tag(&self, tag: &Tag) -> Self {
         Self(format!("{}:{tag}", self.parts().0))
     }

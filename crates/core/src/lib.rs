@@ -36,7 +36,7 @@ mod version;
 
 pub use event::{Event, Happening, Outcome, SCHEMA};
 pub use failure::{Failure, Result};
-pub use finding::{Check, Finding, Problem, Rule, Severity, Verdict};
+pub use finding::{Cause, Check, Finding, Problem, Rule, Severity, Verdict};
 pub use goal::{Goal, Purpose, Release, Scope};
 pub use image::{Image, Tag};
 pub use knowledge::Knowledge;

@@ -23,6 +23,12 @@ pub struct Rollout {
     pub waits_for_workloads: bool,
     /// Evicted pods are steered away from the nodes that are still to be drained.
     pub steers: bool,
+    /// There are gates, hooks or windows, which need a moment between one node and the next.
+    pub is_paced: bool,
+    /// On OpenShift, where both take privileged pods: etcd is backed up before each hop...
+    pub backs_up: bool,
+    /// ...and the hop's images are pulled.
+    pub pre_pulls: bool,
 }
 
 /// What becomes of new connections to an API server while it restarts.
@@ -54,6 +60,9 @@ impl Default for Rollout {
             tells_balancer: false,
             waits_for_workloads: true,
             steers: true,
+            is_paced: false,
+            backs_up: false,
+            pre_pulls: false,
         }
     }
 }

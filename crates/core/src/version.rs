@@ -1,17 +1,27 @@
-//! Kubernetes and etcd versions.
+//! Versions of Kubernetes, etcd and OpenShift.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::{Mutex, PoisonError};
+
+use semver::Prerelease;
+
+static FINAL: Prerelease = Prerelease::EMPTY;
+/// Only OpenShift's pre-releases are targets, as every release of OKD is one.
+const FIRST_MAJOR_WITH_PRERELEASES: u32 = 4;
 
 /// A release line, such as 1.34.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Minor(pub u32, pub u32);
 
-/// A release, such as 1.34.3. Vendors' suffixes play no part in skew, so they are dropped.
+/// A release, such as 1.34.3. Vendors' suffixes to Kubernetes' and etcd's play no part in skew, so
+/// they are dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
     pub minor: Minor,
     pub patch: u32,
+    pre: &'static Prerelease,
 }
 
 /// A version as a person types it.
@@ -38,7 +48,17 @@ impl Minor {
 
 impl Version {
     pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
-        Self { minor: Minor(major, minor), patch }
+        Self { minor: Minor(major, minor), patch, pre: &FINAL }
+    }
+
+    /// Each name is kept once, for the life of the process, so that a version can be `Copy`.
+    fn before_release(self, name: &str) -> Option<Self> {
+        static KNOWN: Mutex<BTreeSet<&'static Prerelease>> = Mutex::new(BTreeSet::new());
+        let name = Prerelease::new(name).ok().filter(|name| !name.is_empty())?;
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let pre = known.get(&name).copied().unwrap_or_else(|| Box::leak(Box::new(name)));
+        known.insert(pre);
+        Some(Self { pre, ..self })
     }
 
     /// Reads what a program or an image tag calls itself: `v1.34.3+k3s1`, `3.5.16-0`,
@@ -56,6 +76,13 @@ impl Wanted {
         }
     }
 
+    pub fn exactly(self) -> Option<Version> {
+        match self {
+            Self::Exactly(version) => Some(version),
+            Self::NewestOf(_) => None,
+        }
+    }
+
     pub fn admits(self, version: Version) -> bool {
         self == Self::Exactly(version) || self == Self::NewestOf(version.minor)
     }
@@ -67,11 +94,21 @@ impl FromStr for Wanted {
     fn from_str(text: &str) -> Result<Self, String> {
         let digits = text.trim().strip_prefix('v').unwrap_or(text.trim());
         let number = |part: &str| part.parse().ok().filter(|n: &u32| n.to_string() == part);
-        match digits.split('.').map(number).collect::<Option<Vec<_>>>().as_deref() {
-            Some(&[major, minor]) => Ok(Self::NewestOf(Minor(major, minor))),
-            Some(&[major, minor, patch]) => Ok(Self::Exactly(Version::new(major, minor, patch))),
-            _ => Err(format!("{text:?} is not a version; write 1.34.3, v1.34.3 or 1.34")),
-        }
+        let (digits, pre) = digits.split_once('-').map_or((digits, None), |(a, b)| (a, Some(b)));
+        let wanted =
+            match (digits.split('.').map(number).collect::<Option<Vec<_>>>().as_deref(), pre) {
+                (Some(&[major, minor]), None) => Some(Self::NewestOf(Minor(major, minor))),
+                (Some(&[major, minor, patch]), None) => {
+                    Some(Self::Exactly(Version::new(major, minor, patch)))
+                }
+                (Some(&[major, minor, patch]), Some(pre))
+                    if major >= FIRST_MAJOR_WITH_PRERELEASES =>
+                {
+                    Version::new(major, minor, patch).before_release(pre).map(Self::Exactly)
+                }
+                _ => None,
+            };
+        wanted.ok_or_else(|| format!("{text:?} is not a version; write 1.34.3, v1.34.3 or 1.34"))
     }
 }
 
@@ -114,7 +151,8 @@ impl fmt::Display for Minor {
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.minor, self.patch)
+        let dash = if self.pre.is_empty() { "" } else { "-" };
+        write!(f, "{}.{}{dash}{}", self.minor, self.patch, self.pre)
     }
 }
 
@@ -136,6 +174,23 @@ mod tests {
         for text in ["", "1", "latest", "1.34.", "1.34.3.1", "1.+34", "1.034", "1.34.3-rc.1"] {
             assert!(text.parse::<Wanted>().is_err(), "{text:?}");
         }
+    }
+
+    #[test]
+    fn openshifts_prereleases_keep_their_names_and_their_order() {
+        let names = [
+            "4.18.9",
+            "4.19.0-0.nightly-2025-01-02",
+            "4.19.0-okd-scos.9",
+            "4.19.0-okd-scos.17",
+            "4.19.0",
+        ];
+        let versions = names.map(|name| name.parse::<Version>().unwrap());
+        assert!(versions.is_sorted_by(|older, newer| older < newer));
+        assert_eq!(versions.map(|version| version.to_string()), names);
+        assert!(
+            ["4.19.0-", "4.19-rc.1", "4.19.0-r c"].iter().all(|it| it.parse::<Wanted>().is_err())
+        );
     }
 
     #[test]

@@ -52,11 +52,11 @@ impl Hooked {
         self
     }
 
-    /// Only the hooks for hosts that are known and `is_fit`, and the run's own if it `has_ended`.
+    /// Only the hooks for hosts and pools that are known and `is_fit`, and the run's own if it `has_ended`.
     pub fn only(mut self, is_fit: impl Fn(&str) -> bool, has_ended: bool) -> Self {
         self.owed.retain(|debt| match debt.moment {
             Moment::AfterRun => has_ended,
-            _ => debt.about.host.as_deref().is_some_and(&is_fit),
+            _ => debt.about.host.as_deref().or(debt.about.pool.as_deref()).is_some_and(&is_fit),
         });
         self
     }

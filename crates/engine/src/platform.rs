@@ -6,7 +6,7 @@ use std::time::Duration;
 use funicular_core::{Action, Finding, Goal, Plan, Result, Version};
 use funicular_policy::{About, Moment, Objects};
 
-use crate::{Context, Seen};
+use crate::{Context, Patience, Seen};
 
 /// Which cluster a snapshot is of.
 #[derive(Clone, Debug, Default)]
@@ -42,6 +42,11 @@ pub struct Occasion {
 pub trait Platform {
     type Snapshot;
     type Action: Action;
+
+    /// How long its waits last, unless the owner says otherwise.
+    fn patience() -> Patience {
+        Patience::default()
+    }
 
     /// Waits for work that an earlier run left going, and returns whether there was any.
     async fn settle(&self, cx: &Context) -> Result<bool>;

@@ -16,7 +16,7 @@ Exit status:
 Example:
   funicular upgrade -i inventory.ini --to 1.34.3";
 
-/// Upgrades Kubernetes clusters, and says first what would break.
+/// Upgrades Kubernetes and OpenShift clusters, and says first what would break.
 #[derive(Parser)]
 #[command(name = "funicular", version, after_help = AFTER_HELP, max_term_width = 100)]
 pub struct Arguments {
@@ -36,11 +36,11 @@ pub enum Command {
     /// Check, plan, ask, and run; the same command resumes an interrupted run
     #[command(mut_arg("to", |to| to.required(true)))]
     Upgrade {
-        #[command(flatten)]
-        asked: Asked,
         /// Do not ask before acting
         #[arg(short, long)]
         yes: bool,
+        #[command(flatten)]
+        asked: Asked,
     },
     /// Show what runs where, how far an upgrade is, and what it waits for
     Status {
@@ -71,11 +71,11 @@ pub enum Command {
     Etcd(Etcd),
     /// Save what `check` would see, without secrets, for `--from`
     Snapshot {
-        #[command(flatten)]
-        asked: Asked,
         /// The file to write
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
+        #[command(flatten)]
+        asked: Asked,
     },
     /// Show how the inventory was understood, without connecting to anything
     Inventory,
@@ -147,13 +147,13 @@ pub struct Common {
     /// Passed to `ssh -F`
     #[arg(long, global = true, value_name = "FILE")]
     pub ssh_config: Option<PathBuf>,
-    /// Read only the API; or, with -i, make sure that the hosts are this cluster
+    /// The cluster's API; with -i, makes sure that the hosts are this cluster
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context
     #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
-    /// Work offline, from a snapshot, or from a file or folder of objects in YAML or JSON
+    /// Work offline, from a snapshot, a must-gather or Insights archive, or objects in YAML or JSON
     #[arg(long, global = true, value_name = "PATH")]
     #[arg(conflicts_with_all = ["inventory", "ssh_user", "kubeconfig", "context"])]
     pub from: Option<PathBuf>,
@@ -175,9 +175,9 @@ pub struct Common {
 }
 
 /// The upgrade that a command is about.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Asked {
-    /// The Kubernetes version: 1.34.3, v1.34.3, or 1.34 for its newest patch
+    /// The version: 1.34.3, v1.34.3, or 1.34 for its newest patch; on OpenShift, such as 4.16
     #[arg(long, value_name = "VERSION")]
     pub to: Option<Wanted>,
     /// The patch to use for a minor on the way [default: its newest]; may be repeated
@@ -192,6 +192,25 @@ pub struct Asked {
     /// Waive the findings with this id; may be repeated
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     pub accept: Vec<String>,
+    #[command(flatten)]
+    pub openshift: ForOpenShift,
+}
+
+#[derive(Args, Default, PartialEq, Eq)]
+#[command(next_help_heading = "OpenShift")]
+pub struct ForOpenShift {
+    /// The update graph [default: the cluster's own list, else its update service]
+    #[arg(long, value_name = "FILE|URL", requires = "to")]
+    pub graph: Option<String>,
+    /// The update channel, such as eus-4.16 [default: of the same kind as the cluster's]
+    #[arg(long, value_name = "NAME", requires = "to")]
+    pub channel: Option<String>,
+    /// Back etcd up before each hop, with a privileged pod
+    #[arg(long, requires = "to")]
+    pub backup: bool,
+    /// Pull each hop's images beforehand, with privileged pods
+    #[arg(long, requires = "to")]
+    pub pre_pull: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]

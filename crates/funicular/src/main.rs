@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod offline;
+mod openshift;
 mod setup;
 mod show;
 

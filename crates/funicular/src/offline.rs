@@ -1,4 +1,4 @@
-//! What `--from` names: a saved snapshot, or files of Kubernetes objects.
+//! What `--from` names: a saved snapshot, an OpenShift cluster's capture, or files of objects.
 
 use std::fmt;
 use std::fs::{self, OpenOptions};
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use funicular_cluster::{Documents, Objects};
 use funicular_core::{Failure, Release, Result, Scope, Version};
+use funicular_openshift::Capture;
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u64 = 1;
@@ -21,8 +22,18 @@ const DEEPEST_FOLDER: usize = 16;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Seen {
-    Api { version: Option<Version>, objects: Box<Objects> },
-    Kubeadm { staged: Option<Staged>, snapshot: Box<funicular_kubeadm::Snapshot> },
+    Api {
+        version: Option<Version>,
+        objects: Box<Objects>,
+    },
+    Kubeadm {
+        staged: Option<Staged>,
+        snapshot: Box<funicular_kubeadm::Snapshot>,
+    },
+    #[serde(rename = "openshift")]
+    OpenShift {
+        snapshot: Box<funicular_openshift::Snapshot>,
+    },
 }
 
 /// The upgrade that a snapshot was staged for.
@@ -36,7 +47,7 @@ pub struct Staged {
 /// As the flags that ask for it.
 impl fmt::Display for Staged {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "--to {}", self.release.kubernetes)?;
+        write!(f, "--to {}", self.release.version)?;
         self.via.iter().try_for_each(|via| write!(f, " --via {via}"))?;
         self.release.etcd.iter().try_for_each(|tag| write!(f, " --etcd-version {tag}"))?;
         f.write_str(match self.scope {
@@ -58,9 +69,25 @@ struct Saved<S> {
 pub enum Offline {
     Snapshot(Seen),
     Objects(Documents),
+    OpenShift(Capture),
 }
 
 pub fn read(path: &Path) -> Result<Offline> {
+    let is_archive = funicular_files::is_archive(path);
+    if is_archive || Capture::has_layout(path) {
+        let capture = Capture::read(path)?;
+        if capture.is_openshift() {
+            return Ok(Offline::OpenShift(capture));
+        } else if is_archive {
+            return Err(Failure::new(format!(
+                "{} is no must-gather, inspect or Insights archive with a ClusterVersion",
+                path.display()
+            ))
+            .remedy(
+                "Take one with `oc adm must-gather`. Unpack other files, and name their folder.",
+            ));
+        }
+    }
     let mut files = Vec::new();
     if path.is_dir() {
         find(path, 0, &mut files)?;
@@ -69,21 +96,24 @@ pub fn read(path: &Path) -> Result<Offline> {
     } else {
         files.push(path.to_owned());
     }
-    let mut documents = Documents::default();
+    let mut loose = Capture::default();
     for file in &files {
         let text = funicular_files::read_text(file, LARGEST_FILE)?;
         if !text.contains(MARK) {
-            documents.add(&file.display().to_string(), &text)?;
+            loose.add_loose(&file.display().to_string(), &text)?;
         } else if files.len() == 1 {
             return snapshot(file, &text).map(Offline::Snapshot);
         }
     }
-    if documents.is_empty() {
+    if loose.is_openshift() {
+        return Ok(Offline::OpenShift(loose));
+    }
+    if loose.documents.is_empty() {
         return Err(Failure::new(format!("{} holds no Kubernetes objects", path.display())).remedy(
-            "Name one file of `funicular snapshot`, or YAML or JSON such as `kubectl get nodes,pods,pdb -A -o yaml` prints.",
+            "Name an archive itself, one file of `funicular snapshot`, or YAML or JSON such as `kubectl get nodes,pods,pdb -A -o yaml` prints.",
         ));
     }
-    Ok(Offline::Objects(documents))
+    Ok(Offline::Objects(loose.documents))
 }
 
 fn snapshot(file: &Path, text: &str) -> Result<Seen> {

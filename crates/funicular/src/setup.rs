@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use funicular_cluster::{Api, Node, Source};
+use funicular_cluster::{Api, Login, Node, Source};
 use funicular_config::Config;
 use funicular_core::{Failure, Goal, Knowledge, Pools, Release, Result, Rollout, Severity};
 use funicular_engine::{Context, Events, Patience, SqliteJournal, Stop};
@@ -52,10 +52,19 @@ impl Setup {
         self.flags.output
     }
 
+    pub fn for_openshift(&self) -> &funicular_config::OpenShift {
+        &self.config.openshift
+    }
+
     pub fn context(&self, progress: &Rc<Progress>) -> Context {
+        self.context_with(Patience::default(), progress)
+    }
+
+    /// `usual` is for what the config file does not set.
+    pub fn context_with(&self, usual: Patience, progress: &Rc<Progress>) -> Context {
         let progress = progress.clone();
         let events = Events::new(jiff::Timestamp::now, move |event| progress.show(event));
-        let (timeouts, usual) = (self.config.timeouts, Patience::default());
+        let timeouts = self.config.timeouts;
         let idle = timeouts.idle.unwrap_or(usual.idle);
         let patience = Patience { idle, limit: timeouts.limit.unwrap_or(usual.limit.max(idle)) };
         let mut cx = Context::new(events, patience, Stop::default());
@@ -73,6 +82,9 @@ impl Setup {
             tells_balancer: policy.hooks.has(Moment::BeforeControlPlane),
             waits_for_workloads: config.wait_for_workloads,
             steers: config.steer,
+            is_paced: policy.paces_nodes(),
+            backs_up: config.openshift.backup,
+            pre_pulls: config.openshift.pre_pull,
         }
     }
 
@@ -154,7 +166,11 @@ impl Setup {
     }
 
     pub async fn api(&self) -> Result<Api> {
-        Api::from_kubeconfig(self.flags.kubeconfig.as_deref(), self.flags.context.as_deref()).await
+        Ok(self.login().await?.api())
+    }
+
+    pub async fn login(&self) -> Result<Login> {
+        Login::new(self.flags.kubeconfig.as_deref(), self.flags.context.as_deref()).await
     }
 
     pub async fn kubeadm(&self) -> Result<Kubeadm> {
@@ -206,6 +222,10 @@ impl Setup {
         let accepted: BTreeSet<_> = flags.iter().chain(&self.config.accept).cloned().collect();
         for id in &accepted {
             let rule = crate::commands::rule(id)?;
+            if id.ends_with('*') {
+                return Err(Failure::new(format!("{id} names no single finding"))
+                    .remedy("Accept each by its own id."));
+            }
             if !rule.waivable && rule.severity <= Severity::Unknown {
                 return Err(Failure::new(format!("{id} cannot be accepted"))
                     .remedy(format!("Mend its cause; see `funicular explain {id}`.")));
@@ -217,14 +237,15 @@ impl Setup {
     pub async fn goal(&self, asked: &Asked) -> Result<Option<Goal>> {
         let Some(wanted) = asked.to else { return Ok(None) };
         self.accepted(&asked.accept)?;
+        crate::openshift::refuse_its_flags(asked)?;
         let release = Release {
-            kubernetes: self.mirror()?.resolve(wanted).await?,
+            version: self.mirror()?.resolve(wanted).await?,
             etcd: asked.etcd_version.clone(),
         };
-        if let Some(stray) = asked.via.iter().find(|via| via.minor >= release.kubernetes.minor) {
+        if let Some(stray) = asked.via.iter().find(|via| via.minor >= release.version.minor) {
             return Err(Failure::new(format!(
                 "--via {stray} is not on the way to {}",
-                release.kubernetes
+                release.version
             ))
             .remedy("Name only patches of earlier minors."));
         }

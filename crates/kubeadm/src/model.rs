@@ -56,7 +56,7 @@ fn addon_image(addon: Addon, version: Version) -> Image {
 }
 
 pub fn goal(kubernetes: Version) -> Goal {
-    Goal::new(Release { kubernetes, etcd: None })
+    Goal::new(Release { version: kubernetes, etcd: None })
 }
 
 fn host(name: String, version: Version, control_plane: Option<ControlPlane>) -> Host {
@@ -235,8 +235,9 @@ impl Snapshot {
     /// What `observe` would return for this goal.
     pub(crate) fn staged(&self, goal: &Goal) -> Self {
         let mut staged = self.clone();
-        let newest =
-            |(minor, settled): (_, Option<_>)| settled.unwrap_or(Version { minor, patch: 9 });
+        let newest = |(minor, settled): (funicular_core::Minor, Option<_>)| {
+            settled.unwrap_or(Version::new(minor.0, minor.1, 9))
+        };
         staged.releases = route::minors_between(self, goal).into_iter().map(newest).collect();
         if !check::allows_staging(&staged, goal) {
             return staged;

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use funicular_core::{Failure, Result};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
@@ -13,6 +14,8 @@ use reqwest::{Certificate, Client, Response, Url};
 
 /// Ample for a bundle of certificates, and an end to reading a device by mistake.
 const FILE_BYTES: u64 = 4 << 20;
+const FETCH_BYTES: usize = 64 << 20;
+const FETCH_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
@@ -51,6 +54,28 @@ impl Endpoint {
     /// With a `ca_file`, only its authorities are trusted.
     pub fn new(address: Address, headers: Vec<Header>, ca_file: Option<PathBuf>) -> Self {
         Self { address, headers, ca_file, client: Arc::default() }
+    }
+
+    /// The text at `path` beneath the address, which must come whole and with a status of success.
+    pub async fn fetch(&self, path: &str, query: &[(&str, &str)]) -> Result<String> {
+        let mut url = self.address.0.clone();
+        if !path.is_empty() {
+            url.set_path(&format!("{}{path}", self.address.0.path().trim_end_matches('/')));
+        }
+        url.query_pairs_mut().extend_pairs(query);
+        let fetch = async {
+            let response = self.get(url).await?;
+            let status = response.status();
+            match self.body(response, FETCH_BYTES).await? {
+                _ if !status.is_success() => Err(Failure::new(self.answered(status))),
+                Body { bytes, whole: true } => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+                _ => Err(Failure::new(format!("{} with over 64 MiB", self.answered(status)))),
+            }
+        };
+        let late = |_| {
+            Failure::new(format!("{} did not answer in {}s", self.address, FETCH_TIME.as_secs()))
+        };
+        tokio::time::timeout(FETCH_TIME, fetch).await.map_err(late)?
     }
 
     /// `url` is the endpoint's own, or one beneath it.

@@ -31,6 +31,13 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Whether anything is to be asked, or run, between one node and the next.
+    pub fn paces_nodes(&self) -> bool {
+        let has_hooks =
+            [Moment::BeforeNode, Moment::AfterNode].into_iter().any(|it| self.hooks.has(it));
+        has_hooks || !self.gates.is_empty() || !self.windows.is_empty()
+    }
+
     /// One line for each gate, hook and window, with nothing that could hold a credential.
     pub fn describe(&self) -> Vec<String> {
         let gates = self.gates.iter().map(Gate::describe);

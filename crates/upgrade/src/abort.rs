@@ -40,10 +40,10 @@ pub async fn abort<P: Abortable>(
         let undo = async {
             aborted.taken_back = platform.take_back(&snapshot, &attempt_id(cx), cx).await?;
             let run = journal.latest(&cluster.id).await?.filter(Run::is_unfinished);
-            let Some((kubernetes, run)) = run.and_then(|run| Some((run.target()?, run))) else {
+            let Some((version, run)) = run.and_then(|run| Some((run.target()?, run))) else {
                 return Ok(());
             };
-            let goal = goal_for(Release { kubernetes, etcd: None });
+            let goal = goal_for(Release { version, etcd: None });
             close(platform, &snapshot, &goal, &run, &mut aborted.taken_back, cx).await
         };
         aborted.failure = undo.await.err();

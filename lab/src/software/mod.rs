@@ -4,6 +4,7 @@ pub mod debian;
 pub mod etcd;
 pub mod images;
 pub mod kubernetes;
+pub mod oc;
 mod oci;
 pub mod prometheus;
 mod upstream;

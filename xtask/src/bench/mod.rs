@@ -3,6 +3,7 @@
 mod check;
 mod end_state;
 mod funicular;
+mod gather;
 mod kubeadm;
 mod logs;
 mod report;
@@ -60,11 +61,15 @@ enum Other {
     Plan,
     /// Time `funicular check` on a 3+2 lab, once its binaries are staged
     Check,
+    /// Time `funicular check` on a generated must-gather of 2 GB; needs no lab
+    Gather,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    if let Some(Other::Plan) = arguments.other {
-        return plan();
+    match arguments.other {
+        Some(Other::Plan) => return plan(),
+        Some(Other::Gather) => return gather::run(),
+        _ => {}
     }
     if let Some(obstacle) = lab_obstacle() {
         bail!("the benchmark builds real clusters, and cannot run here: {obstacle}");

@@ -53,8 +53,14 @@ fn spent(view: &View, hopeless: bool) -> Vec<Problem> {
         }
     }
     let problem = |budget: &Budget| {
-        let pod =
-            example.get(&budget.name).filter(|pod| pod.is_ready || !budget.lets_unready_go)?;
+        let pod = example.get(&budget.name).filter(|pod| pod.is_ready || !budget.lets_unready_go);
+        let leave = match pod {
+            Some(pod) => format!("pod {} leave {}", pod.name, pod.node),
+            None if budget.has_unseen_pods && !view.drained.is_empty() => {
+                "a pod leave its node".into()
+            }
+            None => return None,
+        };
         let (when, remedy) = match &budget.fault {
             Some(_) => (
                 "never lets",
@@ -79,7 +85,7 @@ fn spent(view: &View, hopeless: bool) -> Vec<Problem> {
             ),
         };
         let cause = budget.fault.as_ref().map(|fault| format!(": {fault}")).unwrap_or_default();
-        let message = format!("the budget {when} pod {} leave {}{cause}", pod.name, pod.node);
+        let message = format!("the budget {when} {leave}{cause}");
         Some(Problem::new(&budget.name, message, remedy))
     };
     spent.into_iter().filter_map(problem).collect()

@@ -47,28 +47,25 @@ pub struct Way<'a> {
 
 type Look = fn(&View) -> Vec<Problem>;
 
+pub const OBJECTS_NOT_SEEN: Rule = Rule::new(
+    Severity::Unknown,
+    "objects-not-seen",
+    "Some objects could not be listed, usually for want of a right to them. A failed list \
+     is not an empty one: the checks that need those objects have not been made.",
+)
+.waivable();
+pub const NODE_NOT_READY: Rule = Rule::blocker(
+    "node-not-ready",
+    "A node is not Ready. Its pods cannot be moved cleanly, the cluster has less room for \
+     the pods of other nodes, and a fault that is already there would be blamed on the upgrade. \
+     Even if this is accepted, whatever must run on every node waits for the node.",
+)
+.waivable()
+.passing();
+
 const CHECKS: &[Check<Look>] = &[
-    Check {
-        rule: Rule::new(
-            Severity::Unknown,
-            "objects-not-seen",
-            "Some objects could not be listed, usually for want of a right to them. A failed list \
-             is not an empty one: the checks that need those objects have not been made.",
-        )
-        .waivable(),
-        look: unseen_objects,
-    },
-    Check {
-        rule: Rule::blocker(
-            "node-not-ready",
-            "A node is not Ready. Its pods cannot be moved cleanly, the cluster has less room for \
-             the pods of other nodes, and a fault that is already there would be blamed on the upgrade. \
-             Even if this is accepted, the rollout of kube-proxy waits for the node.",
-        )
-        .waivable()
-        .passing(),
-        look: unready_nodes,
-    },
+    Check { rule: OBJECTS_NOT_SEEN, look: unseen_objects },
+    Check { rule: NODE_NOT_READY, look: unready_nodes },
 ];
 
 const GROUPS: [&[Check<Look>]; 6] =
@@ -81,10 +78,19 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
 }
 
 pub fn all(view: &View) -> Vec<Finding> {
+    run(&GROUPS, view).chain(placement::findings(view)).collect()
+}
+
+/// For a platform that drains its nodes itself.
+pub fn of_budgets(view: &View) -> Vec<Finding> {
+    run(&[budgets::CHECKS], view).collect()
+}
+
+fn run(groups: &[&'static [Check<Look>]], view: &View) -> impl Iterator<Item = Finding> {
     let found = |check: &'static Check<Look>| {
         (check.look)(view).into_iter().map(|problem| check.rule.found(problem))
     };
-    GROUPS.into_iter().flatten().flat_map(found).chain(placement::findings(view)).collect()
+    groups.iter().copied().flatten().flat_map(found)
 }
 
 /// All that can be said with no access to the hosts, if every node is to be drained.

@@ -17,8 +17,8 @@ pub const DOWNGRADE: Rule = Rule::blocker(
 );
 pub const SKEW: Rule = Rule::blocker(
     "version-skew",
-    "A kubelet or kube-proxy that is not upgraded first would end over three minors behind the \
-     control plane, which Kubernetes does not support.",
+    "A kubelet or kube-proxy that is not upgraded first would end further behind the control plane \
+     than is supported: three minors on Kubernetes, and one or two on OpenShift.",
 );
 pub const UNSUPPORTED: Rule = Rule::blocker(
     "version-unsupported",

@@ -3,22 +3,29 @@
 use std::rc::Rc;
 
 use funicular_core::{Failure, Result, text};
-use funicular_engine::TakenBack;
+use funicular_engine::{Abortable, TakenBack};
 use funicular_upgrade::Aborted;
 use serde_json::json;
 
 use super::{operator_name, until_interrupted};
 use crate::Exit;
-use crate::arguments::Format;
+use crate::arguments::{Asked, Format};
 use crate::setup::Setup;
 use crate::show::{self, Page, Progress};
 
 pub async fn abort(setup: &Setup) -> Result<Exit> {
-    let (cluster, journal) = (setup.kubeadm().await?, Rc::new(setup.journal()?));
+    match crate::openshift::detect(setup, &Asked::default()).await? {
+        Some(cluster) => abort_on(setup, &cluster).await,
+        None => abort_on(setup, &setup.kubeadm().await?).await,
+    }
+}
+
+async fn abort_on(setup: &Setup, cluster: &impl Abortable) -> Result<Exit> {
+    let journal = Rc::new(setup.journal()?);
     let progress = Progress::on_stderr();
     let cx = setup.context(&progress);
     let abort = funicular_upgrade::abort(
-        &cluster,
+        cluster,
         journal,
         operator_name(),
         |release| setup.plain_goal(release),

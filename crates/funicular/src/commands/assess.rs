@@ -7,20 +7,28 @@ use funicular_cluster::{Examination, Objects, Source};
 use funicular_core::{Failure, Finding, Goal, Problem, Result, Verdict, Version, Wanted};
 use funicular_engine::Platform;
 use funicular_kubeadm::Kubeadm;
+use funicular_openshift::OpenShift;
 use funicular_upgrade::Assessment;
 use serde_json::json;
 
 use super::until_interrupted;
-use crate::Exit;
 use crate::arguments::{Asked, Format};
 use crate::offline::{self, Offline, Seen, Staged};
 use crate::setup::Setup;
 use crate::show::{self, Page, Progress, pipeline};
+use crate::{Exit, openshift};
 
 pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
     let accepted = setup.accepted(&asked.accept)?;
     let knowledge = setup.knowledge();
+    let mut updates = None;
     let (findings, version, target) = match look(setup, asked).await? {
+        Seen::OpenShift { snapshot } => {
+            let goal = openshift::goal(setup, asked, &snapshot).await?;
+            updates = Some(snapshot.updates());
+            let seen = judge::<OpenShift>(setup, asked, *snapshot, goal.as_ref())?;
+            (seen.findings, seen.cluster.version, goal.map(|goal| Wanted::Exactly(goal.version())))
+        }
         Seen::Api { version, objects } => {
             let mut findings = common::by_the_api(&objects, version, asked.to, knowledge);
             findings.push(common::hosts_not_seen(&objects));
@@ -40,7 +48,11 @@ pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
                 }
                 (goal, _) => {
                     let target = goal.as_ref().map(|goal| Wanted::Exactly(goal.version()));
-                    (judge(setup, asked, *snapshot, goal.as_ref())?.findings, version, target)
+                    (
+                        judge::<Kubeadm>(setup, asked, *snapshot, goal.as_ref())?.findings,
+                        version,
+                        target,
+                    )
                 }
             }
         }
@@ -52,11 +64,20 @@ pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
         format!("{word}: {sentence}")
     };
     match setup.format() {
-        Format::Json => show::json(
-            json!({ "verdict": verdict, "version": version, "target": target, "findings": findings }),
-        ),
+        Format::Json => {
+            let mut document = json!({ "verdict": verdict, "version": version, "target": target, "findings": findings });
+            if let Some(updates) = updates {
+                document["updates"] = json!(updates);
+            }
+            show::json(document)
+        }
         Format::Text => {
-            Page::stdout().findings(&findings).verdict(&findings, version, target).print()
+            let updates = updates.filter(|_| target.is_none()).unwrap_or_default();
+            Page::stdout()
+                .findings(&findings)
+                .updates(&updates)
+                .verdict(&findings, version, target)
+                .print()
         }
         Format::Markdown => Page::stdout()
             .verbatim(&pipeline::markdown(&heading().replace('`', ""), &findings))
@@ -70,14 +91,22 @@ pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
 
 pub async fn plan(setup: &Setup, asked: &Asked) -> Result<Exit> {
     let wanted = asked.to.ok_or_else(|| Failure::new("--to is required"))?;
-    if setup.from().is_none() {
-        setup.require_hosts()?;
-    }
-    let Seen::Kubeadm { staged, snapshot } = look(setup, asked).await? else {
-        return Err(Failure::new(
-            "a plan needs the cluster's hosts, and only its objects were saved",
-        )
-        .remedy("Use `funicular check`, or take a snapshot with -i inventory.ini."));
+    let (staged, snapshot) = match look(setup, asked).await? {
+        Seen::Kubeadm { staged, snapshot } => (staged, snapshot),
+        Seen::OpenShift { snapshot } => {
+            let goal = openshift::goal(setup, asked, &snapshot).await?;
+            let seen = judge::<OpenShift>(setup, asked, *snapshot, goal.as_ref())?;
+            return Ok(show_plan(setup, &seen, goal.map(|goal| goal.version())));
+        }
+        Seen::Api { .. } => {
+            if setup.from().is_none() {
+                setup.require_hosts()?;
+            }
+            return Err(Failure::new(
+                "a plan needs the cluster's hosts, and only its objects were saved",
+            )
+            .remedy("Use `funicular check`, or take a snapshot with -i inventory.ini."));
+        }
     };
     let taken =
         staged.as_ref().map_or_else(|| "without --to".into(), |staged| format!("with {staged}"));
@@ -87,8 +116,12 @@ pub async fn plan(setup: &Setup, asked: &Asked) -> Result<Exit> {
         ))
         .remedy("Take it again, with the same --to, --only, --via and --etcd-version.")
     })?;
-    let seen = judge(setup, asked, *snapshot, Some(&goal))?;
-    let (version, target) = (seen.cluster.version, goal.version());
+    let seen = judge::<Kubeadm>(setup, asked, *snapshot, Some(&goal))?;
+    Ok(show_plan(setup, &seen, Some(goal.version())))
+}
+
+fn show_plan<P: Platform>(setup: &Setup, seen: &Assessment<P>, target: Option<Version>) -> Exit {
+    let version = seen.cluster.version;
     match (setup.format(), &seen.plan) {
         (Format::Json, plan) => show::json(json!({
             "verdict": seen.verdict(),
@@ -98,14 +131,14 @@ pub async fn plan(setup: &Setup, asked: &Asked) -> Result<Exit> {
             "plan": plan,
         })),
         (_, Some(plan)) => {
-            Page::stdout().findings(&seen.findings).plan(&seen.cluster, Some(target), plan).print()
+            Page::stdout().findings(&seen.findings).plan(&seen.cluster, target, plan).print()
         }
         (_, None) => {
-            let target = Some(Wanted::Exactly(target));
+            let target = target.map(Wanted::Exactly);
             Page::stdout().findings(&seen.findings).verdict(&seen.findings, version, target).print()
         }
     }
-    Ok(seen.verdict().into())
+    seen.verdict().into()
 }
 
 pub async fn snapshot(setup: &Setup, asked: &Asked, out: &Path) -> Result<Exit> {
@@ -124,11 +157,25 @@ pub async fn snapshot(setup: &Setup, asked: &Asked, out: &Path) -> Result<Exit> 
 
 async fn look(setup: &Setup, asked: &Asked) -> Result<Seen> {
     let progress = Progress::on_stderr();
+    let channel = openshift::channel(setup, asked);
     let look = async {
         setup.accepted(&asked.accept)?;
         if let Some(path) = setup.from() {
-            return saved(setup, path).await;
+            let mut seen = saved(setup, path).await?;
+            match (&mut seen, asked.to) {
+                (Seen::OpenShift { snapshot }, Some(target)) => {
+                    openshift::updates(setup, asked)
+                        .complete(snapshot, target, channel, false)
+                        .await?;
+                }
+                _ => openshift::refuse_its_flags(asked)?,
+            }
+            return Ok(seen);
         }
+        if let Some(cluster) = openshift::detect(setup, asked).await? {
+            return Ok(Seen::OpenShift { snapshot: cluster.look(asked.to, channel).await?.into() });
+        }
+        openshift::refuse_its_flags(asked)?;
         if !setup.has_hosts() {
             let api = setup.api().await?;
             let (version, servers) = (api.version().await?, [("the API server".to_owned(), api)]);
@@ -147,6 +194,9 @@ async fn look(setup: &Setup, asked: &Asked) -> Result<Seen> {
 pub(super) async fn saved(setup: &Setup, path: &Path) -> Result<Seen> {
     match offline::read(path)? {
         Offline::Snapshot(seen) => Ok(seen),
+        Offline::OpenShift(capture) => {
+            Ok(Seen::OpenShift { snapshot: Box::pin(capture.into_snapshot()).await?.into() })
+        }
         Offline::Objects(documents) => examine(setup, Source::Files(&documents), &[], None).await,
     }
 }
@@ -170,7 +220,7 @@ async fn examine(
 /// What was staged, unless the flags ask for something else.
 fn goal_of(setup: &Setup, asked: &Asked, staged: Option<Staged>) -> Result<Option<Goal>> {
     let is_asked_for = |Staged { release, scope, via }: &Staged| {
-        asked.to.is_none_or(|wanted| wanted.admits(release.kubernetes))
+        asked.to.is_none_or(|wanted| wanted.admits(release.version))
             && (asked.only.is_none() || asked.scope() == *scope)
             && (asked.etcd_version.is_none() || asked.etcd_version == release.etcd)
             && (asked.via.is_empty() || asked.via == *via)
@@ -180,12 +230,12 @@ fn goal_of(setup: &Setup, asked: &Asked, staged: Option<Staged>) -> Result<Optio
     staged.filter(is_asked_for).map(goal).transpose()
 }
 
-fn judge(
+fn judge<P: Platform>(
     setup: &Setup,
     asked: &Asked,
-    snapshot: funicular_kubeadm::Snapshot,
+    snapshot: P::Snapshot,
     goal: Option<&Goal>,
-) -> Result<Assessment<Kubeadm>> {
+) -> Result<Assessment<P>> {
     funicular_upgrade::judge(snapshot, goal, &setup.accepted(&asked.accept)?, setup.policy())
 }
 

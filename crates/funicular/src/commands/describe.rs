@@ -39,7 +39,7 @@ pub async fn inventory(setup: &Setup, format: Format) -> Result<Exit> {
 pub fn explain(id: Option<&str>, format: Format) -> Result<Exit> {
     let rules = match id {
         Some(id) => vec![rule(id)?],
-        None => funicular_kubeadm::rules().collect(),
+        None => rules().collect(),
     };
     match format {
         Format::Json => {
@@ -61,8 +61,12 @@ pub fn knowledge() -> Exit {
     Exit::Success
 }
 
+fn rules() -> impl Iterator<Item = &'static Rule> {
+    funicular_kubeadm::rules().chain(funicular_openshift::rules())
+}
+
 pub fn rule(id: &str) -> Result<&'static Rule> {
-    let found = funicular_kubeadm::rules().find(|rule| rule.id == id);
+    let found = rules().find(|rule| rule.covers(id));
     found.ok_or_else(|| {
         Failure::new(format!("no finding has the id {id:?}"))
             .remedy("`funicular explain` lists them all.")

@@ -13,7 +13,7 @@ pub async fn rollback(setup: &Setup, back: &Back) -> Result<Exit> {
         BackPart::Nodes => Scope::Nodes,
         BackPart::Kubelets => Scope::Kubelets,
     });
-    let (kubernetes, scope) = match back.to {
+    let (version, scope) = match back.to {
         Some(version) => (version, scope.unwrap_or_default()),
         None => {
             let last = last_upgrade(setup, &cluster.cluster_id().await?)?;
@@ -23,7 +23,7 @@ pub async fn rollback(setup: &Setup, back: &Back) -> Result<Exit> {
             })?
         }
     };
-    let plain = setup.plain_goal(Release { kubernetes, etcd: None });
+    let plain = setup.plain_goal(Release { version, etcd: None });
     let goal = Goal { purpose: Purpose::Rollback, scope, accepted, ..plain };
     super::run::run(setup, &cluster, &goal, back.consent.yes).await
 }

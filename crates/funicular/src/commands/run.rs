@@ -23,10 +23,10 @@ struct Person<'a> {
     has_declined: Cell<bool>,
 }
 
-pub async fn run(setup: &Setup, platform: &impl Platform, goal: &Goal, yes: bool) -> Result<Exit> {
+pub async fn run<P: Platform>(setup: &Setup, platform: &P, goal: &Goal, yes: bool) -> Result<Exit> {
     let journal = Rc::new(setup.journal()?);
     let progress = Progress::for_upgrade(setup.format());
-    let mut cx = setup.context(&progress);
+    let mut cx = setup.context_with(P::patience(), &progress);
     if goal.purpose == Purpose::Restore {
         // It waits for no window, and no hook or gate that may need the API holds it up.
         cx.policy = Rc::default();
@@ -39,7 +39,7 @@ pub async fn run(setup: &Setup, platform: &impl Platform, goal: &Goal, yes: bool
         ending = Box::pin(funicular_upgrade::upgrade(platform, goal, journal, &person, &cx)) => ending,
         () = two_interruptions(Interruptions::listen()?, &cx.stop, &progress) => Ending {
             outcome: Outcome::Stopped,
-            failure: Some(Failure::new("stopped at once, as asked; a step under way on a host finishes by itself")),
+            failure: Some(Failure::new("stopped at once, as asked; what is under way in the cluster finishes by itself")),
             changed_cluster: true,
         },
     };
@@ -59,7 +59,8 @@ pub async fn run(setup: &Setup, platform: &impl Platform, goal: &Goal, yes: bool
 }
 
 fn closing(goal: &Goal, ending: &Ending, took: Duration) -> String {
-    let has_paused_pool = goal.rollout.pools.all().iter().any(|pool| pool.paused);
+    let has_paused_pool = goal.rollout.pools.all().iter().any(|pool| pool.paused)
+        || goal.accepted.contains(funicular_openshift::POOL_LEFT_BEHIND.id);
     let part = match goal.scope {
         Scope::Everything if has_paused_pool => "Apart from its paused pools, the cluster is",
         Scope::Nodes | Scope::Kubelets if has_paused_pool => {

@@ -1,18 +1,19 @@
 //! `status`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use funicular_cluster::{Api, Objects};
-use funicular_core::{Happening, Purpose, Result, Status, Version};
+use funicular_core::{Finding, Happening, Purpose, Result, Status, Version};
 use funicular_engine::{Abortable, Journal, Platform, Run};
 use funicular_kubeadm::Kubeadm;
+use funicular_openshift::OpenShift;
 use serde::Serialize;
 use serde_json::json;
 
 use super::until_interrupted;
 use crate::Exit;
-use crate::arguments::Format;
+use crate::arguments::{Asked, Format};
 use crate::offline::Seen;
 use crate::setup::Setup;
 use crate::show::{self, Page};
@@ -38,16 +39,23 @@ struct RunStatus {
 enum Source {
     Hosts(Box<Kubeadm>),
     Api(Api),
+    OpenShift(Box<OpenShift>),
+}
+
+enum Shown {
+    Kubernetes(Status),
+    OpenShift(Box<funicular_openshift::Snapshot>),
 }
 
 pub async fn status(setup: &Setup, watch: bool) -> Result<Exit> {
     if let Some(path) = setup.from() {
         let pools = setup.rollout().pools;
         let status = match super::assess::saved(setup, path).await? {
-            Seen::Kubeadm { snapshot, .. } => snapshot.status(None, &pools),
+            Seen::Kubeadm { snapshot, .. } => Shown::Kubernetes(snapshot.status(None, &pools)),
+            Seen::OpenShift { snapshot } => Shown::OpenShift(snapshot),
             Seen::Api { version, objects } => {
                 let hosts = objects.nodes.iter().map(|node| node.status(&pools)).collect();
-                Status::of(version.as_slice(), hosts, None)
+                Shown::Kubernetes(Status::of(version.as_slice(), hosts, None))
             }
         };
         print(setup.format(), false, &(status, None));
@@ -55,6 +63,8 @@ pub async fn status(setup: &Setup, watch: bool) -> Result<Exit> {
     }
     let source = if setup.has_hosts() {
         Source::Hosts(Box::new(setup.kubeadm().await?))
+    } else if let Some(cluster) = crate::openshift::detect(setup, &Asked::default()).await? {
+        Source::OpenShift(Box::new(cluster))
     } else {
         Source::Api(setup.api().await?)
     };
@@ -75,9 +85,14 @@ pub async fn status(setup: &Setup, watch: bool) -> Result<Exit> {
     until_interrupted(look).await.map(|_| Exit::Success)
 }
 
-async fn read(setup: &Setup, source: &Source) -> Result<(Status, Option<RunStatus>)> {
+async fn read(setup: &Setup, source: &Source) -> Result<(Shown, Option<RunStatus>)> {
     let pools = setup.rollout().pools;
     let (status, run) = match source {
+        Source::OpenShift(cluster) => {
+            let snapshot = cluster.glance_with_alerts().await?;
+            let run = unfinished_run(setup, &snapshot.version.id).await;
+            return Ok((Shown::OpenShift(snapshot.into()), run));
+        }
         Source::Hosts(cluster) => {
             let snapshot = cluster.glance().await?;
             let run = unfinished_run(setup, &Kubeadm::identity(&snapshot).id).await;
@@ -94,8 +109,8 @@ async fn read(setup: &Setup, source: &Source) -> Result<(Status, Option<RunStatu
         }
     };
     Ok(match run.as_ref().filter(|run| !run.purpose.is_upgrade()).and_then(|run| run.target) {
-        Some(target) => (status.going_back_to(target), run),
-        None => (status, run),
+        Some(target) => (Shown::Kubernetes(status.going_back_to(target)), run),
+        None => (Shown::Kubernetes(status), run),
     })
 }
 
@@ -150,17 +165,25 @@ impl RunStatus {
     }
 }
 
-fn print(format: Format, watch: bool, (status, run): &(Status, Option<RunStatus>)) {
+fn print(format: Format, watch: bool, (shown, run): &(Shown, Option<RunStatus>)) {
+    let (mut document, mut page) = match shown {
+        Shown::Kubernetes(status) => (json!(status), Page::stdout().status(status)),
+        Shown::OpenShift(snapshot) => {
+            let mut findings = Finding::weigh(OpenShift::check(snapshot, None), &BTreeSet::new());
+            findings.retain(|finding| finding.id != "update-unfinished");
+            let mut document = json!(snapshot.status());
+            document["findings"] = json!(findings);
+            (document, Page::stdout().openshift(snapshot, &findings))
+        }
+    };
     if format == Format::Json {
-        let Status { version, target, pools, hosts } = status;
-        let document = json!({ "version": version, "target": target, "pools": pools, "hosts": hosts, "run": run });
+        document["run"] = json!(run);
         return if watch {
             show::json_line(&show::versioned(document))
         } else {
             show::json(document)
         };
     }
-    let mut page = Page::stdout().status(status);
     if let Some(RunStatus {
         id,
         state,

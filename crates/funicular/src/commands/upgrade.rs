@@ -2,12 +2,19 @@
 
 use funicular_core::{Failure, Result};
 
-use crate::Exit;
+use super::run::run;
 use crate::arguments::Asked;
 use crate::setup::Setup;
+use crate::{Exit, openshift};
 
 pub async fn upgrade(setup: &Setup, asked: &Asked, yes: bool) -> Result<Exit> {
+    let required = || Failure::new("--to is required");
+    if let Some(cluster) = openshift::detect(setup, asked).await? {
+        let snapshot = cluster.look(asked.to, openshift::channel(setup, asked)).await?;
+        let goal = openshift::goal(setup, asked, &snapshot).await?.ok_or_else(required)?;
+        return Box::pin(run(setup, &cluster, &goal, yes)).await;
+    }
     let cluster = setup.kubeadm().await?;
-    let goal = setup.goal(asked).await?.ok_or_else(|| Failure::new("--to is required"))?;
-    super::run::run(setup, &cluster, &goal, yes).await
+    let goal = setup.goal(asked).await?.ok_or_else(required)?;
+    run(setup, &cluster, &goal, yes).await
 }

@@ -2,6 +2,7 @@
 //!
 //! A failed write is ignored: a closed pipe must not end a run in the middle of a step.
 
+mod openshift;
 mod page;
 pub mod pipeline;
 mod progress;

@@ -73,6 +73,13 @@ impl Page {
         self.verbatim("")
     }
 
+    pub fn close_gap(mut self) -> Self {
+        if self.text.ends_with("\n\n") {
+            self.text.pop();
+        }
+        self
+    }
+
     /// An empty cell shows as a dash, so that columns can be split on spaces.
     pub fn table(mut self, heads: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Self {
         let cell = |cell: String| if cell.is_empty() { "-".to_owned() } else { text::scrub(&cell) };

@@ -39,6 +39,10 @@ impl Page {
 
     pub fn finding(mut self, finding: &Finding) -> Self {
         let Finding { id, subject, message, remedy, detail, .. } = finding;
+        if finding.caused_by.is_some() {
+            let line = format!("[{id}] {subject}: {}", text::shorten(message, 160));
+            return self.close_gap().line("  and so: ", &line).gap();
+        }
         let head = format!(
             "{} [{id}] {}",
             self.colour(Some(if finding.accepted { Severity::Info } else { finding.severity }))
@@ -67,7 +71,7 @@ impl Page {
 
     pub fn rule(self, rule: &Rule) -> Self {
         let waiver = if rule.waivable {
-            format!(" (waive it with --accept {})", rule.id)
+            format!(" (waive it with --accept {})", rule.id.replace('*', "NAME"))
         } else {
             String::new()
         };
@@ -120,28 +124,30 @@ impl Page {
             .map(|(subjects, _)| measure_text_width(subjects))
             .max();
         let subject_width = subject_width.unwrap_or(0).min(24);
+        let digits = stages.len().to_string().len();
         for (number, (name, rows)) in stages.iter().enumerate() {
             let mut stage = self
                 .style()
                 .bold()
-                .apply_to(format!("{} {name:name_width$}", number + 1))
+                .apply_to(format!("{:digits$} {name:name_width$}", number + 1))
                 .to_string();
             for (subjects, title) in rows {
                 if measure_text_width(subjects) > subject_width {
                     self = self
                         .line(&format!("  {stage}  "), subjects)
-                        .line(&" ".repeat(name_width + subject_width + 8), title);
+                        .line(&" ".repeat(digits + name_width + subject_width + 7), title);
                 } else {
                     self =
                         self.line(&format!("  {stage}  {}  ", pad(subjects, subject_width)), title);
                 }
-                stage = " ".repeat(name_width + 2);
+                stage = " ".repeat(digits + name_width + 1);
             }
         }
 
         self = self.gap();
         for sentence in &plan.disruption {
-            let style = if sentence.starts_with("OUTAGE") || sentence.starts_with("LOSS") {
+            let style = if ["OUTAGE", "LOSS", "NO BACKUP"].iter().any(|it| sentence.starts_with(it))
+            {
                 self.style().red().bold()
             } else {
                 self.style()
@@ -233,7 +239,14 @@ pub fn verdict(
         findings.iter().filter(|finding| finding.stands_in_the_way()).count(),
         "finding",
     );
+    let warnings = findings.iter().filter(|finding| finding.severity == Severity::Warning).count();
     match (Verdict::of(findings), target) {
+        (Verdict::Ready, _) if findings.iter().any(|it| it.id == funicular_openshift::UNDER_WAY.id) => {
+            ("Ready", "a run would only follow the update under way. Any other warning may be holding that up.".into())
+        }
+        (Verdict::Ready, None) if warnings > 0 => {
+            ("Ready", format!("no blocker, and {}. Add --to VERSION to check an upgrade.", text::count(warnings, "warning")))
+        }
         (Verdict::Ready, Some(target)) if version.is_some_and(|version| target.admits(version)) => {
             ("Ready", format!("nothing stands in the way of {target}."))
         }

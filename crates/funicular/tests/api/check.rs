@@ -46,7 +46,7 @@ async fn k14_check_says_what_it_saw_and_what_it_could_not() -> Result<()> {
     let (status, report) = funicular(folder.path(), "check --to 1.34 --accept node-not-ready")?;
     assert_eq!((status, findings(&report)), (Some(4), vec!["hosts-not-seen cluster".into()]));
 
-    run_lone_database(&server)?;
+    run_lone_database(&server, "w1")?;
     let (status, report) =
         funicular(folder.path(), "check --accept node-not-ready,pod-without-controller")?;
     assert_eq!(

@@ -56,9 +56,9 @@ pub fn mark_ready(server: &ApiServer, name: &str) -> Result<()> {
         .map(drop)
 }
 
-/// One pod on w1, under a budget that needs it.
-pub fn run_lone_database(server: &ApiServer) -> Result<()> {
-    run_pod(server, "db-0", "w1")?;
+/// One pod, under a budget that needs it.
+pub fn run_lone_database(server: &ApiServer, node: &str) -> Result<()> {
+    run_pod(server, "db-0", node)?;
     server.kubectl(&[
         "create",
         "poddisruptionbudget",
@@ -117,7 +117,7 @@ async fn we_lift_our_cordon_and_never_the_owners() -> Result<()> {
 #[ignore = "API tier: run `cargo xtask test`"]
 async fn a_drain_keeps_to_the_budget_and_names_it() -> Result<()> {
     let (server, api) = start().await?;
-    run_lone_database(&server)?;
+    run_lone_database(&server, "w1")?;
     let tenants = &Tenants::of(&api, "w1").await?;
     let servers = Servers::new(vec![("api".into(), api)]);
     let pods = || server.kubectl(&["get", "pods", "-o", "name"]);
@@ -256,7 +256,7 @@ async fn steering_comes_and_goes_beside_the_owners_taints() -> Result<()> {
 #[ignore = "API tier: run `cargo xtask test`"]
 async fn a_gate_finds_objects_of_any_kind_and_an_unknown_kind_is_no_empty_list() -> Result<()> {
     let (server, api) = start().await?;
-    run_lone_database(&server)?;
+    run_lone_database(&server, "w1")?;
     let servers = Servers::new(vec![("api".into(), api)]);
     let count =
         async |api_version: &str, kind: &str, name: Option<&str>, selector: Option<&str>| {

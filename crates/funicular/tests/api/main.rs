@@ -4,4 +4,5 @@ mod check;
 mod etcd;
 mod kubernetes;
 mod lease;
+mod openshift;
 mod prometheus;

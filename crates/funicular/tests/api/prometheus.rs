@@ -9,7 +9,7 @@ use funicular_lab::prometheus_binary;
 use funicular_policy::About;
 use serde_json::{Value, json};
 
-struct Prometheus(Child);
+pub struct Prometheus(pub Child);
 
 impl Drop for Prometheus {
     fn drop(&mut self) {

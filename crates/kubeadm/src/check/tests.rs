@@ -66,14 +66,12 @@ fn trial(host: &str, refused: Option<&str>) -> Trial {
 /// The findings to expect, as "id subject", and how to bring them about.
 const HAZARDS: &[(&str, Plant)] = &[
     ("", |_, _| {}),
-    ("version-downgrade cluster", |_, goal| goal.release.kubernetes = Version::new(1, 33, 3)),
+    ("version-downgrade cluster", |_, goal| goal.release.version = Version::new(1, 33, 3)),
     ("version-downgrade cluster", |c, _| {
         c.host_mut("w2").kubelet.running = Some(Version::new(1, 35, 0))
     }),
     // Several minors, and a kube-proxy that is far behind, only make the way longer.
-    ("target-newer-than-tables cluster", |_, goal| {
-        goal.release.kubernetes = Version::new(1, 41, 0)
-    }),
+    ("target-newer-than-tables cluster", |_, goal| goal.release.version = Version::new(1, 41, 0)),
     ("", |c, _| c.host_mut("w1").kube_proxy = Some(Version::new(1, 30, 9))),
     ("version-skew w1", |c, goal| {
         c.host_mut("w1").kubelet.running = Some(Version::new(1, 30, 9));
@@ -99,7 +97,7 @@ const HAZARDS: &[(&str, Plant)] = &[
         );
     }),
     ("rollback-past-return cluster", |_, goal| {
-        (goal.purpose, goal.release.kubernetes) = (Purpose::Rollback, Version::new(1, 32, 3))
+        (goal.purpose, goal.release.version) = (Purpose::Rollback, Version::new(1, 32, 3))
     }),
     ("control-plane-behind cluster", |_, goal| goal.scope = Scope::Nodes),
     ("layout-unsupported w1", |c, _| c.host_mut("w1").kubelet.config = json!(null)),
@@ -147,9 +145,9 @@ const HAZARDS: &[(&str, Plant)] = &[
             condition(c, host).has_cgroup_v1 = true;
         }
         c.host_mut("w1").kubelet.command.push("--fail-cgroupv1=false".into());
-        goal.release.kubernetes = Version::new(1, 35, 0);
+        goal.release.version = Version::new(1, 35, 0);
     }),
-    ("release-faulty kubeadm", |_, goal| goal.release.kubernetes = Version::new(1, 34, 1)),
+    ("release-faulty kubeadm", |_, goal| goal.release.version = Version::new(1, 34, 1)),
     ("setting-refused w1, w2", |c, _| {
         c.trials = ["w1", "w2"].map(|host| trial(host, Some("the flag --x"))).into()
     }),
