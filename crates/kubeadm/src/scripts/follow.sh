@@ -15,5 +15,7 @@ printf 'running\n%s\n' "$activity"
 exec 9>"$ROOT/lock"
 if flock -n 9 && [ -d "$STEP" ] && ! systemctl is-active --quiet "$UNIT"; then
     rm -f "$GO"
-    systemctl start "$UNIT" || die "its unit $UNIT is gone; the files to put back are in $STEP/undo"
+    # A host that is shutting down refuses, and starts it when it is back.
+    systemctl start "$UNIT" || [ -f "/etc/systemd/system/$UNIT" ] ||
+        die "its unit $UNIT is gone; the files to put back are in $STEP/undo"
 fi
