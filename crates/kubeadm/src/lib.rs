@@ -242,8 +242,16 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
 
 /// The refusal of a host that another installer looks after.
 pub fn foreign(host: &str, distribution: &str) -> Failure {
-    Failure::new(format!("{host} runs {distribution}, and funicular upgrades only hosts that kubeadm set up"))
-        .remedy(format!("Upgrade it with {distribution}'s own tools. `funicular check --kubeconfig FILE` still checks its API."))
+    let remedy = match distribution {
+        "OpenShift 4" => "Name it with a kubeconfig alone, without -i or --ssh-user.".into(),
+        _ => format!(
+            "Upgrade it with {distribution}'s own tools. `funicular check --kubeconfig FILE` still checks its API."
+        ),
+    };
+    Failure::new(format!(
+        "{host} runs {distribution}, and funicular upgrades only hosts that kubeadm set up"
+    ))
+    .remedy(remedy)
 }
 
 /// Runs `job` on every item, a few at a time, and keeps the order.
