@@ -250,7 +250,7 @@ fn a_gate_names_who_still_calls_and_what_is_waived_hides_nothing() {
     );
     assert_eq!(
         standing(&["node-config-drift", "ack-4.15-api-removals"]),
-        "pool-degraded, node-certificate-pending, overrides-set"
+        "node-certificate-pending, pool-degraded, overrides-set"
     );
     assert_eq!(
         found(&[])[4].detail,

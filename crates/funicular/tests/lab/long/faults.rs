@@ -111,6 +111,8 @@ fn f4_a_cut_a_reboot_and_a_second_run_lose_no_write() -> Result<()> {
     assert!(!trying.contains("waiting for kube-apiserver"));
     assert_eq!(etcd_processes(lab)?.iter().filter(|pid| members.contains(pid)).count(), 2);
     assert_eq!(site.json("etcd status")?["healthy"], true);
+    // That host's kubelet had no API server meanwhile, and its Node may not be Ready again yet.
+    lab.wait_until_healthy()?;
 
     // SSH is cut for the whole of a swap, and the run goes on.
     let upgrade = "upgrade --to 1.34.3";
