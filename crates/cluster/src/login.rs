@@ -61,6 +61,10 @@ impl Login {
         })
     }
 
+    pub fn host(&self) -> &str {
+        self.server.host().unwrap_or_default()
+    }
+
     pub fn api(&self) -> Api {
         self.api.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

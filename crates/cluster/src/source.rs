@@ -26,6 +26,8 @@ pub struct Query<'a> {
     pub node: Option<&'a str>,
     /// Each must have its value.
     pub labels: &'a [(&'a str, &'a str)],
+    /// A label selector that spares a server from sending the rest. Files are not filtered by it.
+    pub hint: Option<&'a str>,
     /// The server then sends nothing else, and so no Secret's data.
     pub only_metadata: bool,
     pub page: u32,
@@ -50,6 +52,7 @@ impl<'a> Query<'a> {
             name: None,
             node: None,
             labels: &[],
+            hint: None,
             only_metadata: false,
             page: PAGE,
             most_pages: usize::MAX,
@@ -90,8 +93,12 @@ impl Source<'_> {
             Self::Live(api) => api,
             Self::Files(documents) => return documents.each(&query, visit),
         };
-        let labels: Vec<_> =
-            query.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let labels: Vec<_> = query
+            .labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .chain(query.hint.map(str::to_owned))
+            .collect();
         let mut params = ListParams::default().limit(query.page);
         params.label_selector = (!labels.is_empty()).then(|| labels.join(","));
         let name = query.name.map(|name| format!("metadata.name={name}"));

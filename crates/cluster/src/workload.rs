@@ -1,4 +1,4 @@
-//! Rollouts of the Deployments and DaemonSets in `kube-system`.
+//! Rollouts of Deployments and DaemonSets, which are in `kube-system` unless a namespace is named.
 
 use std::fmt::Write as _;
 
@@ -34,6 +34,8 @@ pub struct Workload {
     /// What the rollout still lacks, if anything.
     pub unfinished: Option<String>,
     pub selector: LabelSelector,
+    #[serde(skip)]
+    pub namespace: String,
     /// Its path in the API.
     pub path: String,
     /// The name of its first container.
@@ -51,19 +53,25 @@ struct Counts {
 
 impl Workload {
     pub async fn deployment(api: &Api, name: &str) -> Result<Option<Self>> {
-        let deployments = kube::Api::<Deployment>::namespaced(api.client.clone(), NAMESPACE);
+        Self::deployment_in(api, NAMESPACE, name).await
+    }
+
+    pub async fn deployment_in(api: &Api, namespace: &str, name: &str) -> Result<Option<Self>> {
+        let deployments = kube::Api::<Deployment>::namespaced(api.client.clone(), namespace);
         let found = call(format!("read Deployment {name}"), deployments.get_opt(name)).await?;
-        Ok(found.map(|Deployment { metadata, spec, status }| {
-            let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
-            let counts = Counts {
-                observed_generation: status.observed_generation,
-                wanted: spec.replicas.unwrap_or(1),
-                present: status.replicas.unwrap_or(0),
-                updated: status.updated_replicas.unwrap_or(0),
-                available: status.available_replicas.unwrap_or(0),
-            };
-            Self::new("deployments", &metadata, spec.template, spec.selector, &counts)
-        }))
+        Ok(found.map(Self::of_deployment))
+    }
+
+    pub fn of_deployment(Deployment { metadata, spec, status }: Deployment) -> Self {
+        let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+        let counts = Counts {
+            observed_generation: status.observed_generation,
+            wanted: spec.replicas.unwrap_or(1),
+            present: status.replicas.unwrap_or(0),
+            updated: status.updated_replicas.unwrap_or(0),
+            available: status.available_replicas.unwrap_or(0),
+        };
+        Self::new("deployments", &metadata, spec.template, spec.selector, &counts)
     }
 
     pub async fn daemon_set(api: &Api, name: &str) -> Result<Option<Self>> {
@@ -103,10 +111,12 @@ impl Workload {
         let container =
             template.spec.and_then(|spec| spec.containers.into_iter().next()).unwrap_or_default();
         let name = metadata.name.as_deref().unwrap_or_default();
+        let namespace = metadata.namespace.clone().unwrap_or_default();
         Self {
             image: container.image.and_then(|image| image.parse().ok()),
             container: container.name,
-            path: format!("/apis/apps/v1/namespaces/{NAMESPACE}/{resource}/{name}"),
+            path: format!("/apis/apps/v1/namespaces/{namespace}/{resource}/{name}"),
+            namespace,
             is_edited: is_edited(metadata, "/f:spec/f:template/f:spec"),
             has_old_pods,
             managed_by: label("app.kubernetes.io/managed-by").or_else(|| {
@@ -133,7 +143,7 @@ impl Workload {
     pub async fn laggard(&self, api: &Api) -> Result<Option<String>> {
         let selector = Selector::try_from(self.selector.clone())
             .map_err(|e| Failure::cannot("read a selector", &e))?;
-        let pods = kube::Api::<Pod>::namespaced(api.client.clone(), NAMESPACE);
+        let pods = kube::Api::<Pod>::namespaced(api.client.clone(), &self.namespace);
         let mut unready = list(&pods, ListParams::default().labels_from(&selector), |pod| {
             let image = pod.spec.as_ref()?.containers.first()?.image.as_deref();
             let current = image == self.image.as_ref().map(Image::as_str)
@@ -160,7 +170,7 @@ impl Workload {
         let params =
             LogParams { container: Some(name), tail_lines: Some(15), ..LogParams::default() };
         let log = call("read its log", pods.logs(&pod, &params)).await;
-        Err(Failure::new(format!("pod {NAMESPACE}/{pod} keeps crashing"))
+        Err(Failure::new(format!("pod {}/{pod} keeps crashing", self.namespace))
             .detail(&log.unwrap_or_else(|failure| failure.message)))
     }
 }

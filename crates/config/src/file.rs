@@ -11,6 +11,7 @@ use crate::gates::{self, GateKeys};
 use crate::hooks::HooksKeys;
 use crate::mistake::Mistake;
 use crate::openshift::OpenShiftKeys;
+use crate::operators::OperatorsKeys;
 use crate::pools::{self, PoolKeys};
 use crate::shape::{At, OneOrMany, items};
 use crate::values::{Folder, Time};
@@ -58,6 +59,8 @@ pub struct FileKeys {
     steer: Option<bool>,
     /// What applies only to OpenShift.
     openshift: Option<OpenShiftKeys>,
+    /// Where operators come from.
+    operators: Option<OperatorsKeys>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -133,6 +136,7 @@ impl FileKeys {
             wait_for_workloads: self.wait_for_workloads.unwrap_or(usual.wait_for_workloads),
             steer: self.steer.unwrap_or(usual.steer),
             openshift: self.openshift.unwrap_or_default().into_settings(folder)?,
+            operators: self.operators.unwrap_or_default().into_settings(folder),
         })
     }
 }

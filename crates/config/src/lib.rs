@@ -8,6 +8,7 @@ mod gates;
 mod hooks;
 mod mistake;
 mod openshift;
+mod operators;
 mod pools;
 mod probes;
 mod shape;
@@ -25,6 +26,7 @@ use serde::de::DeserializeOwned;
 use crate::file::FileKeys;
 use crate::mistake::Mistake;
 pub use crate::openshift::OpenShift;
+pub use crate::operators::Operators;
 use crate::values::Folder;
 
 const DEFAULT_FILES: [&str; 2] = ["funicular.yaml", "funicular.yml"];
@@ -49,6 +51,7 @@ pub struct Config {
     pub wait_for_workloads: bool,
     pub steer: bool,
     pub openshift: OpenShift,
+    pub operators: Operators,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -115,6 +118,7 @@ impl Default for Config {
             wait_for_workloads: true,
             steer: true,
             openshift: OpenShift::default(),
+            operators: Operators::default(),
         }
     }
 }

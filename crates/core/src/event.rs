@@ -44,6 +44,9 @@ pub enum Happening {
         kubelets_from: Option<Version>,
         #[serde(default, skip_serializing_if = "Purpose::is_upgrade")]
         purpose: Purpose,
+        /// What was asked, where the target does not say it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        task: Option<String>,
     },
     /// A later observation added steps, and the operator agreed to them.
     PlanGrew {
@@ -122,6 +125,7 @@ mod tests {
             json!({ "event": "run-started", "target": "1.34.3", "resumed": false, "findings": [finding], "steps": ["a"] }),
             json!({ "event": "run-started", "target": "1.34.3", "resumed": true, "findings": [], "steps": [], "cluster": "c", "from": "1.33.4" }),
             json!({ "event": "run-started", "target": "1.34.0", "resumed": false, "findings": [], "steps": [], "kubelets_from": "1.33.4", "purpose": "rollback" }),
+            json!({ "event": "run-started", "target": "1.34.0", "resumed": false, "findings": [], "steps": [], "purpose": "operators", "task": "install mesh" }),
             json!({ "event": "run-ended", "outcome": "aborted", "failure": null }),
             json!({ "event": "plan-grew", "steps": ["b"] }),
             json!({ "event": "stage-started", "stage": "nodes" }),

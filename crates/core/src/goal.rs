@@ -40,11 +40,15 @@ pub enum Purpose {
     Rollback,
     /// The cluster's data goes back to a backup.
     Restore,
+    /// The cluster stays at the release, and its operators change.
+    Operators,
 }
 
 #[derive(Clone, Debug)]
 pub struct Goal {
     pub purpose: Purpose,
+    /// What is asked, in words, where the release does not say it.
+    pub task: Option<String>,
     pub release: Release,
     pub scope: Scope,
     /// Ids of the findings that the operator has waived.
@@ -78,6 +82,7 @@ impl Purpose {
             Self::Upgrade => "upgrade",
             Self::Rollback => "rollback",
             Self::Restore => "restore",
+            Self::Operators => "work on operators",
         }
     }
 }
@@ -87,6 +92,7 @@ impl Goal {
     pub fn new(release: Release) -> Self {
         Self {
             purpose: Purpose::Upgrade,
+            task: None,
             release,
             scope: Scope::Everything,
             accepted: BTreeSet::new(),

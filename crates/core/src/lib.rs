@@ -22,6 +22,7 @@ macro_rules! stored_as_text {
 
 mod event;
 mod failure;
+pub mod fields;
 mod finding;
 mod goal;
 mod image;

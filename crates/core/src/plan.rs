@@ -97,7 +97,35 @@ impl<A: Action> Step<A> {
     }
 }
 
+impl<A> Stage<A> {
+    /// With the steps whose actions `convert` makes something of. Ids and edges stay.
+    pub fn filter_map<B>(&self, convert: impl Fn(&A) -> Option<B>) -> Stage<B> {
+        let step = |step: &Step<A>| {
+            Some(Step {
+                action: convert(&step.action)?,
+                id: step.id.clone(),
+                subject: step.subject.clone(),
+                title: step.title.clone(),
+                temporary: step.temporary.clone(),
+                needs_window: step.needs_window,
+                no_return: step.no_return,
+                after: step.after.clone(),
+                limits: step.limits.clone(),
+            })
+        };
+        let steps = self.steps.iter().filter_map(step).collect();
+        Stage { name: self.name.clone(), changes_cluster: self.changes_cluster, steps }
+    }
+}
+
 impl<A> Plan<A> {
+    /// The same, without the stages that this leaves empty.
+    pub fn filter_map<B>(&self, convert: impl Fn(&A) -> Option<B>) -> Plan<B> {
+        let stages = self.stages.iter().map(|stage| stage.filter_map(&convert));
+        let stages = stages.filter(|stage| !stage.steps.is_empty()).collect();
+        Plan { stages, limits: self.limits.clone(), disruption: self.disruption.clone() }
+    }
+
     pub fn steps(&self) -> impl Iterator<Item = &Step<A>> {
         self.stages.iter().flat_map(|stage| &stage.steps)
     }

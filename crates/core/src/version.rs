@@ -83,6 +83,10 @@ impl Wanted {
         }
     }
 
+    pub fn lowest(self) -> Version {
+        self.exactly().unwrap_or(Version::new(self.minor().0, self.minor().1, 0))
+    }
+
     pub fn admits(self, version: Version) -> bool {
         self == Self::Exactly(version) || self == Self::NewestOf(version.minor)
     }

@@ -49,6 +49,13 @@ impl Run {
         }
     }
 
+    pub fn task(&self) -> Option<&String> {
+        match &self.events.first()?.what {
+            Happening::RunStarted { task, .. } => task.as_ref(),
+            _ => None,
+        }
+    }
+
     /// How it last ended; `None` while it runs, or if it was killed.
     pub fn outcome(&self) -> Option<Outcome> {
         match self.events.last()?.what {

@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod offline;
 mod openshift;
+mod operators;
 mod setup;
 mod show;
 
@@ -12,7 +13,9 @@ use std::process::ExitCode;
 use clap::Parser;
 use funicular_core::{Failure, Outcome, Verdict};
 
+use crate::arguments::operators::Operators;
 use crate::arguments::{Arguments, Command, Etcd, Format};
+use crate::commands::interruptibly;
 
 /// The exit statuses that scripts depend on.
 #[derive(Clone, Copy)]
@@ -51,18 +54,23 @@ fn main() -> ExitCode {
     let format = common.output;
     let run = async {
         if matches!(format, Format::Markdown | Format::Junit)
-            && !matches!(command, Command::Check(_))
+            && !matches!(
+                command,
+                Command::Check(_) | Command::Operators { command: Operators::Check { .. }, .. }
+            )
         {
             return Err(Failure::new("only `check` can write Markdown or JUnit")
                 .remedy("Use -o text or -o json."));
         }
         let setup = || setup::Setup::new(common);
         match command {
-            Command::Check(asked) => commands::check(&setup()?, &asked).await,
-            Command::Plan(asked) => commands::plan(&setup()?, &asked).await,
+            Command::Check(asked) => interruptibly(commands::check(&setup()?, &asked)).await,
+            Command::Plan(asked) => interruptibly(commands::plan(&setup()?, &asked)).await,
             Command::Upgrade { asked, yes } => commands::upgrade(&setup()?, &asked, yes).await,
             Command::Status { watch } => commands::status(&setup()?, watch).await,
-            Command::Snapshot { asked, out } => commands::snapshot(&setup()?, &asked, &out).await,
+            Command::Snapshot { asked, out } => {
+                interruptibly(commands::snapshot(&setup()?, &asked, &out)).await
+            }
             Command::Abort { .. } => commands::abort(&setup()?).await,
             Command::Rollback(back) => commands::rollback(&setup()?, &back).await,
             Command::History => commands::history(&setup()?).await,
@@ -73,6 +81,9 @@ fn main() -> ExitCode {
             Command::Etcd(Etcd::Backup) => commands::etcd::backup(&setup()?).await,
             Command::Etcd(Etcd::Restore { backup, consent }) => {
                 commands::restore(&setup()?, backup.as_deref(), &consent).await
+            }
+            Command::Operators { command, sources } => {
+                Box::pin(commands::operators(&setup()?, command, sources)).await
             }
             Command::Inventory => commands::inventory(&setup()?, format).await,
             Command::Knowledge => setup().map(|_| commands::knowledge()),

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use funicular_cluster::{Documents, Objects};
 use funicular_core::{Failure, Release, Result, Scope, Version};
 use funicular_openshift::Capture;
+use funicular_operators::State;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u64 = 1;
@@ -60,14 +62,15 @@ impl fmt::Display for Staged {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved<S> {
+struct Saved<S, O> {
     #[serde(rename = "funicularSnapshot")]
     format: u64,
     seen: S,
+    operators: Option<O>,
 }
 
 pub enum Offline {
-    Snapshot(Seen),
+    Snapshot(Seen, Box<State>),
     Objects(Documents),
     OpenShift(Capture),
 }
@@ -102,7 +105,7 @@ pub fn read(path: &Path) -> Result<Offline> {
         if !text.contains(MARK) {
             loose.add_loose(&file.display().to_string(), &text)?;
         } else if files.len() == 1 {
-            return snapshot(file, &text).map(Offline::Snapshot);
+            return snapshot(file, &text);
         }
     }
     if loose.is_openshift() {
@@ -116,7 +119,7 @@ pub fn read(path: &Path) -> Result<Offline> {
     Ok(Offline::Objects(loose.documents))
 }
 
-fn snapshot(file: &Path, text: &str) -> Result<Seen> {
+fn snapshot(file: &Path, text: &str) -> Result<Offline> {
     let damaged = |error: serde_json::Error| {
         let cause = error.to_string();
         let cause = cause.split(" at line ").next().unwrap_or_default();
@@ -127,7 +130,7 @@ fn snapshot(file: &Path, text: &str) -> Result<Seen> {
         ))
         .remedy("Take it again with `funicular snapshot`.")
     };
-    let Saved { format, seen: serde::de::IgnoredAny } =
+    let Saved::<IgnoredAny, IgnoredAny> { format, .. } =
         serde_json::from_str(text).map_err(damaged)?;
     if format != FORMAT {
         return Err(Failure::new(format!(
@@ -136,7 +139,8 @@ fn snapshot(file: &Path, text: &str) -> Result<Seen> {
         ))
         .remedy("Read it with the funicular that took it, or a newer one."));
     }
-    Ok(serde_json::from_str::<Saved<Seen>>(text).map_err(damaged)?.seen)
+    let Saved { seen, operators, .. } = serde_json::from_str(text).map_err(damaged)?;
+    Ok(Offline::Snapshot(seen, operators.unwrap_or_default()))
 }
 
 /// The YAML and JSON files beneath a folder, in order of name.
@@ -171,10 +175,10 @@ fn find(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
 }
 
 /// An earlier file of that name stays whole until the new one is.
-pub fn write(path: &Path, seen: &Seen) -> Result<()> {
+pub fn write(path: &Path, seen: &Seen, operators: Option<&State>) -> Result<()> {
     let write = |file: fs::File| {
         let mut file = BufWriter::new(file);
-        serde_json::to_writer_pretty(&mut file, &Saved { format: FORMAT, seen })?;
+        serde_json::to_writer_pretty(&mut file, &Saved { format: FORMAT, seen, operators })?;
         writeln!(file).and_then(|()| file.flush())
     };
     let mut options = OpenOptions::new();

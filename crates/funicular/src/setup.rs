@@ -56,6 +56,10 @@ impl Setup {
         &self.config.openshift
     }
 
+    pub fn for_operators(&self) -> &funicular_config::Operators {
+        &self.config.operators
+    }
+
     pub fn context(&self, progress: &Rc<Progress>) -> Context {
         self.context_with(Patience::default(), progress)
     }
@@ -100,12 +104,18 @@ impl Setup {
         !self.inventory_paths().is_empty() || self.ssh_user().is_some()
     }
 
+    pub fn names_a_kubeconfig(&self) -> bool {
+        self.flags.kubeconfig.is_some() || self.flags.context.is_some()
+    }
+
+    pub fn require_cluster(&self) -> Result<()> {
+        self.from().is_none().then_some(()).ok_or_else(|| {
+            Failure::new("this command needs the cluster itself").remedy("Leave --from out.")
+        })
+    }
+
     pub fn require_hosts(&self) -> Result<()> {
-        if self.from().is_some() {
-            return Err(
-                Failure::new("this command needs the cluster itself").remedy("Leave --from out.")
-            );
-        }
+        self.require_cluster()?;
         self.has_hosts().then_some(()).ok_or_else(|| {
             Failure::new("this command needs the cluster's hosts")
                 .remedy("Pass an Ansible inventory, as in -i inventory.ini, or a kubeconfig and --ssh-user.")
@@ -207,8 +217,7 @@ impl Setup {
             self.backups()?,
             self.knowledge.clone(),
         );
-        let names_a_cluster = self.flags.kubeconfig.is_some() || self.flags.context.is_some();
-        if (names_a_cluster || self.inventory_paths().is_empty())
+        if (self.names_a_kubeconfig() || self.inventory_paths().is_empty())
             && self.api().await?.cluster_id().await? != cluster.cluster_id().await?
         {
             return Err(Failure::new("the inventory and the kubeconfig are of different clusters")
@@ -278,6 +287,10 @@ impl Setup {
 
     pub fn backups(&self) -> Result<PathBuf> {
         Ok(self.state_dir()?.join("backups"))
+    }
+
+    pub fn repairs(&self) -> Result<PathBuf> {
+        Ok(self.state_dir()?.join("repairs"))
     }
 
     fn journal_path(&self) -> Result<PathBuf> {

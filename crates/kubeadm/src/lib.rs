@@ -9,6 +9,7 @@ mod check;
 mod config;
 mod cri;
 mod edits;
+mod hosting;
 mod kubespray;
 mod links;
 mod manifest;

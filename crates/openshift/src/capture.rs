@@ -10,10 +10,10 @@ use funicular_files::{Visitor, visit_tree};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::fields::{items, prose, word};
 use crate::kinds;
 use crate::observe::{Depth, Inspected, Reader, alerts};
 use crate::snapshot::{Alert, Snapshot};
+use funicular_core::fields::{items, prose, word};
 
 const LARGEST_FILE: usize = 64 << 20;
 /// A must-gather has its image's folder, and often one more, above the tree.
@@ -30,7 +30,13 @@ const CLUSTER_WIDE: [Query; 9] = [
     kinds::REQUEST_COUNT,
     kinds::CERTIFICATE_REQUEST,
 ];
-const NAMESPACED: [Query; 7] = [
+const OLM: &str = "operators.coreos.com/v1alpha1";
+const NAMESPACED: [Query; 12] = [
+    Query::new(OLM, "Subscription", "subscriptions"),
+    Query::new(OLM, "ClusterServiceVersion", "clusterserviceversions"),
+    Query::new(OLM, "InstallPlan", "installplans"),
+    Query::new(OLM, "CatalogSource", "catalogsources"),
+    Query::new("operators.coreos.com/v1", "OperatorGroup", "operatorgroups"),
     kinds::BUDGET,
     kinds::HEALTH_CHECK,
     kinds::CONFIG_MAP.within(kinds::MACHINE_CONFIG_NAMESPACE),
@@ -98,7 +104,7 @@ impl Capture {
             .any(|it| it.get("status").is_some())
     }
 
-    pub async fn into_snapshot(self) -> Result<Snapshot> {
+    pub async fn snapshot(&self) -> Result<Snapshot> {
         let ids: BTreeSet<_> = self
             .documents
             .of_kind(&kinds::VERSION)
@@ -119,11 +125,11 @@ impl Capture {
             .chain([&snapshot.version.conditions]);
         let times = conditions.flat_map(|it| it.all().filter_map(|it| it.since));
         snapshot.now = times.chain(self.taken).max().unwrap_or(snapshot.now);
-        snapshot.etcd.faults = self.etcd_faults;
+        snapshot.etcd.faults.clone_from(&self.etcd_faults);
         snapshot
             .unheard
             .extend(self.alerts.is_none().then(|| "alerts: none were saved".to_owned()));
-        snapshot.alerts = self.alerts.unwrap_or_default();
+        snapshot.alerts = self.alerts.clone().unwrap_or_default();
         if snapshot.objects.budgets.iter().all(|it| it.name.starts_with("openshift-"))
             && !snapshot.is_single_node
         {
@@ -154,6 +160,10 @@ impl Capture {
             }
             if let Some(status) = object.get_mut("status").and_then(Value::as_object_mut) {
                 status.remove("images");
+            }
+            // Every namespace can have a copy of every CSV.
+            if let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut).filter(|_| kind.api_version == OLM) {
+                spec.retain(|key, _| !["icon", "description"].contains(&key.as_str()));
             }
         });
         Ok(())

@@ -6,8 +6,8 @@ use funicular_core::{Failure, Result, Version};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::fields::{items, prose, version, word};
 use crate::snapshot::{ClusterVersion, Offer};
+use funicular_core::fields::{items, prose, version, word};
 
 const CHANNELS: &str = "io.openshift.upgrades.graph.release.channels";
 

@@ -42,7 +42,7 @@ fn cluster(minor: u32, pools: &[(&str, usize)], more: &[Value]) -> Snapshot {
     }
     let mut capture = Capture::default();
     capture.add_loose("cluster", &Value::from([&objects, more].concat()).to_string()).unwrap();
-    let mut snapshot = capture.into_snapshot().now_or_never().unwrap().unwrap();
+    let mut snapshot = capture.snapshot().now_or_never().unwrap().unwrap();
     let node = |step| json!({ "version": format!("4.{}.0", minor + step), "payload": format!("r.example/release@sha256:{step:064}") });
     let graph = json!({ "nodes": (0..5).map(node).collect::<Vec<_>>(), "edges": [[0, 1], [1, 2], [2, 3], [3, 4]] });
     snapshot.graph.add_json(&graph.to_string(), "amd64").unwrap();

@@ -86,8 +86,10 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
         let mut seen = cx.stop.or(assess(platform, Some(goal), &goal.accepted, cx)).await?;
         self.early_outcome = Outcome::Blocked;
         let mut earlier = turn.lock_journal(&seen.cluster).await?;
-        let is_same =
-            |run: &Run| (run.purpose(), run.target()) == (goal.purpose, Some(goal.version()));
+        let is_same = |run: &Run| {
+            (run.purpose(), run.target(), run.task())
+                == (goal.purpose, Some(goal.version()), goal.task.as_ref())
+        };
         let resumes = earlier.as_ref().is_some_and(is_same);
         // What a run owes may need the API that a restore is yet to bring back.
         if let Some(run) = earlier.take_if(|_| goal.purpose == Purpose::Restore) {
@@ -303,6 +305,7 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
             from: seen.cluster.version,
             kubelets_from: seen.cluster.kubelets.range(..self.goal.version()).next_back().copied(),
             purpose: self.goal.purpose,
+            task: self.goal.task.clone(),
         };
         self.cx.record(started).await?;
         self.platform.claim(&seen.snapshot, &attempt).await

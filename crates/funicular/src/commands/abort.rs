@@ -10,17 +10,29 @@ use serde_json::json;
 use super::{operator_name, until_interrupted};
 use crate::Exit;
 use crate::arguments::{Asked, Format};
+use crate::operators::together;
 use crate::setup::Setup;
 use crate::show::{self, Page, Progress};
 
 pub async fn abort(setup: &Setup) -> Result<Exit> {
-    match crate::openshift::detect(setup, &Asked::default()).await? {
-        Some(cluster) => abort_on(setup, &cluster).await,
-        None => abort_on(setup, &setup.kubeadm().await?).await,
+    let asked = &Asked::default();
+    match crate::openshift::detect(setup, asked).await? {
+        Some(cluster) => {
+            abort_on(setup, &together(setup, &asked.sources, &cluster)?, "status").await
+        }
+        None => {
+            abort_on(setup, &together(setup, &asked.sources, &setup.kubeadm().await?)?, "status")
+                .await
+        }
     }
 }
 
-async fn abort_on(setup: &Setup, cluster: &impl Abortable) -> Result<Exit> {
+/// `viewer` is the command that shows what is left.
+pub(super) async fn abort_on(
+    setup: &Setup,
+    cluster: &impl Abortable,
+    viewer: &str,
+) -> Result<Exit> {
     let journal = Rc::new(setup.journal()?);
     let progress = Progress::on_stderr();
     let cx = setup.context(&progress);
@@ -66,9 +78,11 @@ async fn abort_on(setup: &Setup, cluster: &impl Abortable) -> Result<Exit> {
             "Not everything is undone. Mend the cause, and run the same command again.".to_owned()
         }
         (None, true) => "No run is unfinished here, and no temporary change was found.".to_owned(),
-        (None, false) => "What was upgraded stays so; `funicular status` shows it.".to_owned(),
+        (None, false) => format!("What was upgraded stays so; `funicular {viewer}` shows it."),
         (Some(run), _) => {
-            format!("Run {run} is aborted. What it upgraded stays so; `funicular status` shows it.")
+            format!(
+                "Run {run} is aborted. What it upgraded stays so; `funicular {viewer}` shows it."
+            )
         }
     };
     page.line("", &closing).print();

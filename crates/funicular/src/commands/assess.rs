@@ -3,35 +3,40 @@
 use std::path::Path;
 
 use funicular_cluster::check::{self as common, HOSTS_NOT_SEEN};
-use funicular_cluster::{Examination, Objects, Source};
+use funicular_cluster::{Hosting, minor_by_minor};
 use funicular_core::{Failure, Finding, Goal, Problem, Result, Verdict, Version, Wanted};
 use funicular_engine::Platform;
 use funicular_kubeadm::Kubeadm;
 use funicular_openshift::OpenShift;
+use funicular_operators::{Operators, State, Verb, Wish};
+use funicular_together::Together;
 use funicular_upgrade::Assessment;
 use serde_json::json;
 
-use super::until_interrupted;
+use super::look::look;
 use crate::arguments::{Asked, Format};
-use crate::offline::{self, Offline, Seen, Staged};
+use crate::offline::{self, Seen, Staged};
+use crate::operators::{Origin, library};
 use crate::setup::Setup;
-use crate::show::{self, Page, Progress, pipeline};
+use crate::show::{self, Page, pipeline};
 use crate::{Exit, openshift};
 
 pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
     let accepted = setup.accepted(&asked.accept)?;
     let knowledge = setup.knowledge();
     let mut updates = None;
-    let (findings, version, target) = match look(setup, asked).await? {
+    let (seen, ref origin) = look(setup, asked).await?;
+    let (findings, version, target) = match seen {
         Seen::OpenShift { snapshot } => {
             let goal = openshift::goal(setup, asked, &snapshot).await?;
             updates = Some(snapshot.updates());
-            let seen = judge::<OpenShift>(setup, asked, *snapshot, goal.as_ref())?;
+            let seen = judge::<OpenShift>(setup, asked, *snapshot, origin, goal.as_ref()).await?;
             (seen.findings, seen.cluster.version, goal.map(|goal| Wanted::Exactly(goal.version())))
         }
         Seen::Api { version, objects } => {
             let mut findings = common::by_the_api(&objects, version, asked.to, knowledge);
             findings.push(common::hosts_not_seen(&objects));
+            findings.extend(operators_alone(setup, asked, origin, version).await?);
             (findings, version, asked.to)
         }
         Seen::Kubeadm { staged, snapshot } => {
@@ -44,12 +49,15 @@ pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
                     findings.retain(|finding| !of_hosts.contains(finding));
                     findings.extend(of_hosts);
                     findings.push(HOSTS_NOT_SEEN.found(not_staged(target)));
+                    findings.extend(operators_alone(setup, asked, origin, version).await?);
                     (findings, version, asked.to)
                 }
                 (goal, _) => {
                     let target = goal.as_ref().map(|goal| Wanted::Exactly(goal.version()));
                     (
-                        judge::<Kubeadm>(setup, asked, *snapshot, goal.as_ref())?.findings,
+                        judge::<Kubeadm>(setup, asked, *snapshot, origin, goal.as_ref())
+                            .await?
+                            .findings,
                         version,
                         target,
                     )
@@ -59,10 +67,6 @@ pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
     };
     let findings = Finding::weigh(findings, &accepted);
     let verdict = Verdict::of(&findings);
-    let heading = || {
-        let (word, sentence) = show::verdict(&findings, version, target);
-        format!("{word}: {sentence}")
-    };
     match setup.format() {
         Format::Json => {
             let mut document = json!({ "verdict": verdict, "version": version, "target": target, "findings": findings });
@@ -79,23 +83,34 @@ pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
                 .verdict(&findings, version, target)
                 .print()
         }
-        Format::Markdown => Page::stdout()
-            .verbatim(&pipeline::markdown(&heading().replace('`', ""), &findings))
-            .print(),
-        Format::Junit => Page::stdout()
-            .verbatim(&pipeline::junit(&heading(), &findings, |id| super::rule(id).ok()))
-            .print(),
+        format => for_pipelines(format, &findings, show::verdict(&findings, version, target)),
     }
     Ok(verdict.into())
 }
 
+/// As Markdown, or else as JUnit.
+pub(super) fn for_pipelines(
+    format: Format,
+    findings: &[Finding],
+    (word, sentence): (&str, String),
+) {
+    let heading = format!("{word}: {sentence}");
+    let document = if format == Format::Markdown {
+        pipeline::markdown(&heading.replace('`', ""), findings)
+    } else {
+        pipeline::junit(&heading, findings, |id| super::rule(id).ok())
+    };
+    Page::stdout().verbatim(&document).print();
+}
+
 pub async fn plan(setup: &Setup, asked: &Asked) -> Result<Exit> {
     let wanted = asked.to.ok_or_else(|| Failure::new("--to is required"))?;
-    let (staged, snapshot) = match look(setup, asked).await? {
+    let (seen, ref origin) = look(setup, asked).await?;
+    let (staged, snapshot) = match seen {
         Seen::Kubeadm { staged, snapshot } => (staged, snapshot),
         Seen::OpenShift { snapshot } => {
             let goal = openshift::goal(setup, asked, &snapshot).await?;
-            let seen = judge::<OpenShift>(setup, asked, *snapshot, goal.as_ref())?;
+            let seen = judge::<OpenShift>(setup, asked, *snapshot, origin, goal.as_ref()).await?;
             return Ok(show_plan(setup, &seen, goal.map(|goal| goal.version())));
         }
         Seen::Api { .. } => {
@@ -116,7 +131,7 @@ pub async fn plan(setup: &Setup, asked: &Asked) -> Result<Exit> {
         ))
         .remedy("Take it again, with the same --to, --only, --via and --etcd-version.")
     })?;
-    let seen = judge::<Kubeadm>(setup, asked, *snapshot, Some(&goal))?;
+    let seen = judge::<Kubeadm>(setup, asked, *snapshot, origin, Some(&goal)).await?;
     Ok(show_plan(setup, &seen, Some(goal.version())))
 }
 
@@ -142,7 +157,13 @@ fn show_plan<P: Platform>(setup: &Setup, seen: &Assessment<P>, target: Option<Ve
 }
 
 pub async fn snapshot(setup: &Setup, asked: &Asked, out: &Path) -> Result<Exit> {
-    offline::write(out, &look(setup, asked).await?)?;
+    let (seen, origin) = look(setup, asked).await?;
+    // A snapshot is most needed when the API is down.
+    let operators = origin
+        .state()
+        .await
+        .unwrap_or_else(|failure| State { unseen: vec![failure.message], ..State::default() });
+    offline::write(out, &seen, Some(&operators).filter(|it| !it.is_empty()))?;
     match setup.format() {
         Format::Json => show::json(json!({ "file": out.to_string_lossy() })),
         _ => {
@@ -153,68 +174,6 @@ pub async fn snapshot(setup: &Setup, asked: &Asked, out: &Path) -> Result<Exit> 
         }
     }
     Ok(Exit::Success)
-}
-
-async fn look(setup: &Setup, asked: &Asked) -> Result<Seen> {
-    let progress = Progress::on_stderr();
-    let channel = openshift::channel(setup, asked);
-    let look = async {
-        setup.accepted(&asked.accept)?;
-        if let Some(path) = setup.from() {
-            let mut seen = saved(setup, path).await?;
-            match (&mut seen, asked.to) {
-                (Seen::OpenShift { snapshot }, Some(target)) => {
-                    openshift::updates(setup, asked)
-                        .complete(snapshot, target, channel, false)
-                        .await?;
-                }
-                _ => openshift::refuse_its_flags(asked)?,
-            }
-            return Ok(seen);
-        }
-        if let Some(cluster) = openshift::detect(setup, asked).await? {
-            return Ok(Seen::OpenShift { snapshot: cluster.look(asked.to, channel).await?.into() });
-        }
-        openshift::refuse_its_flags(asked)?;
-        if !setup.has_hosts() {
-            let api = setup.api().await?;
-            let (version, servers) = (api.version().await?, [("the API server".to_owned(), api)]);
-            return examine(setup, Source::Live(&servers[0].1), &servers, Some(version)).await;
-        }
-        let (cluster, goal) = (setup.kubeadm().await?, setup.goal(asked).await?);
-        let snapshot = cluster.observe(goal.as_ref(), &setup.context(&progress)).await?.into();
-        let staged = goal.map(|Goal { release, scope, via, .. }| Staged { release, scope, via });
-        Ok(Seen::Kubeadm { staged, snapshot })
-    };
-    let seen = until_interrupted(Box::pin(look)).await;
-    progress.clear();
-    seen?.ok_or_else(|| Failure::new("interrupted; nothing was changed"))
-}
-
-pub(super) async fn saved(setup: &Setup, path: &Path) -> Result<Seen> {
-    match offline::read(path)? {
-        Offline::Snapshot(seen) => Ok(seen),
-        Offline::OpenShift(capture) => {
-            Ok(Seen::OpenShift { snapshot: Box::pin(capture.into_snapshot()).await?.into() })
-        }
-        Offline::Objects(documents) => examine(setup, Source::Files(&documents), &[], None).await,
-    }
-}
-
-async fn examine(
-    setup: &Setup,
-    source: Source<'_>,
-    servers: &[(String, funicular_cluster::Api)],
-    version: Option<Version>,
-) -> Result<Seen> {
-    let (minor, knowledge) = (version.map(|version| version.minor), setup.knowledge());
-    let examination =
-        Examination { source, servers, version: minor, knowledge, may_see_little: true };
-    let objects = Objects::examine(&examination).await?;
-    Ok(Seen::Api {
-        version: version.or_else(|| objects.apparent_version()),
-        objects: objects.into(),
-    })
 }
 
 /// What was staged, unless the flags ask for something else.
@@ -230,13 +189,42 @@ fn goal_of(setup: &Setup, asked: &Asked, staged: Option<Staged>) -> Result<Optio
     staged.filter(is_asked_for).map(goal).transpose()
 }
 
-fn judge<P: Platform>(
+async fn judge<P: Hosting + 'static>(
     setup: &Setup,
     asked: &Asked,
-    snapshot: P::Snapshot,
+    cluster: P::Snapshot,
+    origin: &Origin,
     goal: Option<&Goal>,
-) -> Result<Assessment<P>> {
+) -> Result<Assessment<Together<'static, P>>> {
+    let (version, wish) =
+        (P::identity(&cluster).version, funicular_together::wish::<P>(&cluster, goal));
+    let looked = operators(setup, asked, origin, version, wish).await;
+    let snapshot = funicular_together::Snapshot::of::<P>(cluster, looked, goal)?;
     funicular_upgrade::judge(snapshot, goal, &setup.accepted(&asked.accept)?, setup.policy())
+}
+
+async fn operators(
+    setup: &Setup,
+    asked: &Asked,
+    origin: &Origin,
+    version: Option<Version>,
+    wish: Wish,
+) -> Result<funicular_operators::Snapshot> {
+    let mut state = origin.state().await?;
+    state.platform = state.platform.or(version.map(funicular_catalog::Platform::of));
+    origin.look(state, wish, &library(setup, &asked.sources)).await
+}
+
+/// Where no plan can be made, the way is taken to lead through every minor.
+async fn operators_alone(
+    setup: &Setup,
+    asked: &Asked,
+    origin: &Origin,
+    version: Option<Version>,
+) -> Result<Vec<Finding>> {
+    let hops = version.zip(asked.to).map(|(from, to)| minor_by_minor(from, to.lowest()));
+    let wish = Wish::to(Verb::Accompany(hops.unwrap_or_default()));
+    Ok(Operators::check(&operators(setup, asked, origin, version, wish).await?, None))
 }
 
 fn not_staged(target: Wanted) -> Problem {

@@ -62,7 +62,9 @@ pub fn knowledge() -> Exit {
 }
 
 fn rules() -> impl Iterator<Item = &'static Rule> {
-    funicular_kubeadm::rules().chain(funicular_openshift::rules())
+    funicular_kubeadm::rules()
+        .chain(funicular_openshift::rules())
+        .chain(funicular_operators::rules())
 }
 
 pub fn rule(id: &str) -> Result<&'static Rule> {

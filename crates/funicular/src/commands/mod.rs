@@ -5,6 +5,8 @@ mod assess;
 mod describe;
 pub mod etcd;
 mod history;
+mod look;
+mod operators;
 mod restore;
 mod rollback;
 mod run;
@@ -14,10 +16,13 @@ mod upgrade;
 use funicular_core::{Failure, Result};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::Exit;
+
 pub use abort::abort;
 pub use assess::{check, plan, snapshot};
 pub use describe::{explain, inventory, knowledge, rule, schema};
 pub use history::{history, report};
+pub use operators::operators;
 pub use restore::restore;
 pub use rollback::rollback;
 pub use status::status;
@@ -54,6 +59,13 @@ fn operator_name() -> String {
         user.as_deref().unwrap_or("someone"),
         machine.as_deref().map_or("unknown", str::trim)
     )
+}
+
+/// For a command that only reads.
+pub async fn interruptibly(work: impl Future<Output = Result<Exit>>) -> Result<Exit> {
+    until_interrupted(Box::pin(work))
+        .await?
+        .ok_or_else(|| Failure::new("interrupted; nothing was changed"))
 }
 
 /// Runs work that is safe to abandon. Dropping it, rather than dying, closes its connections tidily.

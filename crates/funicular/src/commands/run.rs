@@ -1,4 +1,4 @@
-//! What `upgrade`, `rollback` and `etcd restore` share: consent, interruptions, and the last word.
+//! What the commands that change a cluster share: consent, interruptions, and the last word.
 
 use std::cell::Cell;
 use std::io::IsTerminal;
@@ -76,6 +76,12 @@ fn closing(goal: &Goal, ending: &Ending, took: Duration) -> String {
         (Purpose::Restore, Outcome::Done, _) => {
             format!("The cluster is restored. This took {took}.")
         }
+        (Purpose::Operators, Outcome::Done, true) => {
+            format!("Done: {}. This took {took}.", task(goal))
+        }
+        (Purpose::Operators, Outcome::Done, false) => {
+            format!("It takes nothing to {}. Nothing was changed.", task(goal))
+        }
         (Purpose::Rollback, Outcome::Done, true) => {
             format!("{part} back at {target}. This took {took}.")
         }
@@ -89,10 +95,15 @@ fn closing(goal: &Goal, ending: &Ending, took: Duration) -> String {
     }
 }
 
+fn task(goal: &Goal) -> &str {
+    goal.task.as_deref().unwrap_or_default()
+}
+
 /// What to do about an unfinished run.
 pub(super) fn way_on(purpose: Purpose) -> String {
     match purpose {
         Purpose::Restore => "If it said that the data is restored, run `funicular abort` and restart the remaining kubelets. If not, run it again.".into(),
+        Purpose::Operators => "Run the same command to resume it, or `funicular operators abort` to give it up.".into(),
         _ => format!("Run the same `{}` command to resume it, or `funicular abort` to give it up.", purpose.word()),
     }
 }
@@ -123,6 +134,9 @@ impl Operator for Person<'_> {
         let page = match self.goal.purpose {
             Purpose::Upgrade => page.plan(cluster, Some(target), plan),
             Purpose::Rollback => page.steps(&format!("Plan for {name}: back to {target}"), plan),
+            Purpose::Operators => {
+                page.steps(&format!("Plan for {name}: {}", task(self.goal)), plan)
+            }
             Purpose::Restore => page.steps(&format!("Plan to restore {name}"), plan),
         };
         page.gap().print();

@@ -50,7 +50,7 @@ enum Shown {
 pub async fn status(setup: &Setup, watch: bool) -> Result<Exit> {
     if let Some(path) = setup.from() {
         let pools = setup.rollout().pools;
-        let status = match super::assess::saved(setup, path).await? {
+        let status = match super::look::saved(setup, path).await?.0 {
             Seen::Kubeadm { snapshot, .. } => Shown::Kubernetes(snapshot.status(None, &pools)),
             Seen::OpenShift { snapshot } => Shown::OpenShift(snapshot),
             Seen::Api { version, objects } => {

@@ -4,6 +4,7 @@ use funicular_core::{Failure, Result};
 
 use super::run::run;
 use crate::arguments::Asked;
+use crate::operators::together;
 use crate::setup::Setup;
 use crate::{Exit, openshift};
 
@@ -12,9 +13,9 @@ pub async fn upgrade(setup: &Setup, asked: &Asked, yes: bool) -> Result<Exit> {
     if let Some(cluster) = openshift::detect(setup, asked).await? {
         let snapshot = cluster.look(asked.to, openshift::channel(setup, asked)).await?;
         let goal = openshift::goal(setup, asked, &snapshot).await?.ok_or_else(required)?;
-        return Box::pin(run(setup, &cluster, &goal, yes)).await;
+        return Box::pin(run(setup, &together(setup, &asked.sources, &cluster)?, &goal, yes)).await;
     }
     let cluster = setup.kubeadm().await?;
     let goal = setup.goal(asked).await?.ok_or_else(required)?;
-    run(setup, &cluster, &goal, yes).await
+    Box::pin(run(setup, &together(setup, &asked.sources, &cluster)?, &goal, yes)).await
 }

@@ -15,6 +15,8 @@ pub struct Summary {
     pub cluster: String,
     cluster_id: String,
     purpose: Purpose,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task: Option<String>,
     from: Option<Version>,
     target: Option<Version>,
     pub state: &'static str,
@@ -88,6 +90,7 @@ impl Summary {
             cluster: cluster_id.to_owned(),
             cluster_id: cluster_id.to_owned(),
             purpose: run.purpose(),
+            task: run.task().cloned(),
             target: run.target(),
             state,
             began: run.events.first().map(|event| event.at).unwrap_or_default(),
@@ -119,6 +122,7 @@ impl Summary {
         match self.purpose {
             Purpose::Upgrade => format!("{from} to {target}"),
             Purpose::Rollback => format!("back to {target}"),
+            Purpose::Operators => self.task.clone().unwrap_or_default(),
             Purpose::Restore => format!("restore at {target}"),
         }
     }

@@ -89,7 +89,10 @@ impl Page {
         version: Option<Version>,
         target: Option<Wanted>,
     ) -> Self {
-        let (word, sentence) = verdict(findings, version, target);
+        self.conclusion(findings, verdict(findings, version, target))
+    }
+
+    pub fn conclusion(self, findings: &[Finding], (word, sentence): (&str, String)) -> Self {
         let style = self.colour(
             findings.iter().filter(|it| it.stands_in_the_way()).map(|it| it.severity).min(),
         );

@@ -6,9 +6,9 @@ use funicular_engine::{Context, Seen};
 use serde_json::{Value, json};
 
 use crate::action::PRIVILEGED_POD;
-use crate::fields::{name, prose, word};
 use crate::observe::Reader;
 use crate::{OpenShift, kinds};
+use funicular_core::fields::{name, prose, word};
 
 /// That namespace admits privileged pods, on any node.
 const PODS: Query =

@@ -15,7 +15,7 @@ use funicular_cluster::check::OBJECTS_NOT_SEEN;
 use funicular_core::{Finding, Goal, Problem, Rule, Severity, text};
 
 pub use stalls::{Stall, stalls};
-pub use update::UNDER_WAY;
+pub use update::{NOT_UPGRADEABLE, UNDER_WAY};
 pub use way::POOL_LEFT_BEHIND;
 
 use crate::snapshot::Snapshot;

@@ -28,7 +28,7 @@ const OVERRIDES: Rule = Rule::blocker(
     "overrides-set",
     "The ClusterVersion's overrides take objects from its operator, which then refuses to update.",
 );
-const NOT_UPGRADEABLE: Rule = Rule::blocker(
+pub const NOT_UPGRADEABLE: Rule = Rule::blocker(
     "operator-not-upgradeable",
     "An operator says Upgradeable=False, so the cluster refuses another minor. For a patch it is a warning.",
 )

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::fields::{items, prose};
 use crate::snapshot::Alert;
+use funicular_core::fields::{items, prose};
 
 /// From Prometheus's alerts or rules, or from Alertmanager's list. `None` for anything else.
 pub fn firing(json: &str) -> Option<Vec<Alert>> {

@@ -15,12 +15,12 @@ use funicular_core::{Failure, Result};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::fields::{annotation, items, name, some_word, version, word};
 use crate::graph::{Graph, exposures_in};
 use crate::kinds;
 use crate::snapshot::{
     ClusterVersion, Conditions, Etcd, HealthCheck, Machine, Operator, Pool, Snapshot,
 };
+use funicular_core::fields::{annotation, items, name, some_word, version, word};
 
 /// An API server that has just started refuses a kind until it has filled its cache of it.
 const WARM_UP: [Duration; 3] =

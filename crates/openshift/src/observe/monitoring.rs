@@ -7,10 +7,10 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::{Reader, alerts};
-use crate::fields::{items, some_word, word};
 use crate::graph::Exposure;
 use crate::kinds;
 use crate::snapshot::Alert;
+use funicular_core::fields::{items, some_word, word};
 
 pub enum Monitoring<'a> {
     Given(&'a Endpoint),

@@ -6,9 +6,9 @@ use funicular_core::{Minor, Result, text};
 use serde_json::Value;
 
 use super::Reader;
-use crate::fields::{count, items, name, prose, time, word};
 use crate::kinds;
 use crate::snapshot::{PendingRequest, RemovedApi};
+use funicular_core::fields::{count, items, name, prose, time, word};
 
 impl Reader<'_> {
     pub(super) async fn open_gates(&self, minor: Minor) -> Result<BTreeMap<String, String>> {

@@ -11,9 +11,9 @@ use funicular_core::{Result, text};
 use serde_json::Value;
 
 use super::{Inspected, Reader};
-use crate::fields::{items, prose, word};
 use crate::kinds;
 use crate::snapshot::Pool;
+use funicular_core::fields::{items, prose, word};
 
 const LARGEST_MANIFEST: u64 = 4 << 20;
 

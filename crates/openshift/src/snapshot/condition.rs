@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::fields::{items, prose, time, word};
+use funicular_core::fields::{items, prose, time, word};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Condition {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Conditions;
-use crate::fields::{annotation, count, items, name, prose, revision, word};
 use crate::kinds::{HEALTH_CHECK_PAUSE, PAUSED_MARK};
+use funicular_core::fields::{annotation, count, items, name, prose, revision, word};
 
 const REQUIRED: &str = "operator.machineconfiguration.openshift.io/required-for-upgrade";
 

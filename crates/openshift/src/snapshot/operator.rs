@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Conditions;
-use crate::fields::{items, name, some_word, version};
+use funicular_core::fields::{items, name, some_word, version};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Operator {

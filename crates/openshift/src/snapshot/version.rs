@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Condition, Conditions};
-use crate::fields::{annotation, items, revision, some_word, time, version, word};
 use crate::graph::Risk;
 use crate::kinds::REQUESTED_MARK;
+use funicular_core::fields::{annotation, items, revision, some_word, time, version, word};
 
 /// How releases before 4.10, which have no `ReleaseAccepted`, say that they refuse one.
 const OLD_REFUSALS: [&str; 3] =

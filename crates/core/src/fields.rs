@@ -1,8 +1,9 @@
 //! Reading objects of any age: Go writes null for an empty list, and old releases lack fields.
 
-use funicular_core::{Version, text};
 use jiff::Timestamp;
 use serde_json::Value;
+
+use crate::{Version, text};
 
 const LONGEST_PROSE: usize = 2000;
 
@@ -29,6 +30,10 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+pub fn words(value: &Value) -> Vec<String> {
+    items(value).iter().filter_map(some_word).collect()
+}
+
 pub fn count(value: &Value) -> usize {
     value.as_u64().and_then(|number| number.try_into().ok()).unwrap_or(0)
 }
@@ -52,4 +57,12 @@ pub fn revision(object: &Value) -> String {
 
 pub fn annotation<'a>(object: &'a Value, key: &str) -> &'a Value {
     &object["metadata"]["annotations"][key]
+}
+
+pub fn label<'a>(object: &'a Value, key: &str) -> &'a Value {
+    &object["metadata"]["labels"][key]
+}
+
+pub fn namespace(object: &Value) -> String {
+    word(&object["metadata"]["namespace"])
 }

@@ -1,9 +1,13 @@
 //! The command line.
 
+pub mod operators;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use funicular_core::{Scope, Tag, Version, Wanted};
+
+use self::operators::{Operators, Sources};
 
 const AFTER_HELP: &str = "\
 Exit status:
@@ -69,6 +73,13 @@ pub enum Command {
     /// Look after etcd
     #[command(subcommand)]
     Etcd(Etcd),
+    /// Look after operators, with or without OLM
+    Operators {
+        #[command(subcommand)]
+        command: Operators,
+        #[command(flatten)]
+        sources: Sources,
+    },
     /// Save what `check` would see, without secrets, for `--from`
     Snapshot {
         /// The file to write
@@ -194,6 +205,8 @@ pub struct Asked {
     pub accept: Vec<String>,
     #[command(flatten)]
     pub openshift: ForOpenShift,
+    #[command(flatten)]
+    pub sources: Sources,
 }
 
 #[derive(Args, Default, PartialEq, Eq)]

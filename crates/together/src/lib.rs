@@ -1,0 +1,295 @@
+//! One plan for a cluster and its operators, so that none is ever on a version that it does not support.
+//!
+//! It wraps any platform, and puts the operators' hops before the cluster's hop that needs them.
+
+use funicular_cluster::Hosting;
+use funicular_core::{Action, Finding, Goal, Plan, Result, Stage};
+use funicular_engine::{
+    Abortable, Actor, Context, Holder, Identity, Occasion, Patience, Platform, Seen, TakenBack,
+};
+use funicular_operators::{self as operators, Operators, Verb, Verifier, Wish};
+use funicular_policy::{About, Objects};
+use serde::Serialize;
+
+pub struct Together<'a, P> {
+    pub cluster: &'a P,
+    pub operators: Operators<'a>,
+}
+
+pub struct Snapshot<S> {
+    pub cluster: S,
+    /// `None` where they were not looked at.
+    pub operators: Option<operators::Snapshot>,
+}
+
+/// In JSON, and so in a step's id, it is just the one or the other.
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
+pub enum Either<A> {
+    Cluster(A),
+    Operator(operators::Action),
+}
+
+struct Both<C, O> {
+    cluster: C,
+    operators: Option<O>,
+}
+
+/// What the operators must do for a cluster to reach its goal.
+pub fn wish<P: Hosting>(snapshot: &P::Snapshot, goal: Option<&Goal>) -> Wish {
+    Wish::to(Verb::Accompany(goal.map(|goal| P::hops_ahead(snapshot, goal)).unwrap_or_default()))
+}
+
+impl<S> Snapshot<S> {
+    pub fn of<P: Platform<Snapshot = S>>(
+        cluster: S,
+        operators: Result<operators::Snapshot>,
+        goal: Option<&Goal>,
+    ) -> Result<Self> {
+        let is_final = |it: &Finding| it.stands_in_the_way() && !it.waivable;
+        let operators = match operators {
+            // Nothing will be planned, and the cluster's own findings say more than this failure.
+            Err(_) if P::check(&cluster, goal).iter().any(is_final) => None,
+            looked => Some(looked?),
+        };
+        Ok(Self { cluster, operators })
+    }
+}
+
+impl<A> Either<A> {
+    fn cluster(&self) -> Option<&A> {
+        match self {
+            Self::Cluster(action) => Some(action),
+            Self::Operator(_) => None,
+        }
+    }
+
+    fn operator(&self) -> Option<operators::Action> {
+        match self {
+            Self::Cluster(_) => None,
+            Self::Operator(action) => Some(action.clone()),
+        }
+    }
+}
+
+macro_rules! on_either {
+    ($either:expr, $action:ident => $call:expr) => {
+        match $either {
+            Either::Cluster($action) => $call,
+            Either::Operator($action) => $call,
+        }
+    };
+}
+
+impl<A: Action> Action for Either<A> {
+    fn kind(&self) -> &'static str {
+        on_either!(self, it => it.kind())
+    }
+
+    fn subject(&self) -> &str {
+        on_either!(self, it => it.subject())
+    }
+
+    fn title(&self) -> String {
+        on_either!(self, it => it.title())
+    }
+}
+
+impl<P: Hosting> Together<'_, P> {
+    /// The newest version that a stage gives to an API server.
+    fn brings(stage: &Stage<Either<P::Action>>) -> Option<funicular_core::Version> {
+        stage.steps.iter().filter_map(|step| P::brings(step.action.cluster()?)).max()
+    }
+}
+
+impl<P: Hosting> Platform for Together<'_, P> {
+    type Snapshot = Snapshot<P::Snapshot>;
+    type Action = Either<P::Action>;
+
+    fn patience() -> Patience {
+        P::patience()
+    }
+
+    async fn settle(&self, cx: &Context) -> Result<bool> {
+        self.cluster.settle(cx).await
+    }
+
+    async fn observe(&self, goal: Option<&Goal>, cx: &Context) -> Result<Self::Snapshot> {
+        let cluster = self.cluster.observe(goal, cx).await?;
+        let operators = self.operators.look(wish::<P>(&cluster, goal)).await;
+        Snapshot::of::<P>(cluster, operators, goal)
+    }
+
+    fn identity(snapshot: &Self::Snapshot) -> Identity {
+        P::identity(&snapshot.cluster)
+    }
+
+    fn about(snapshot: &Self::Snapshot, goal: &Goal, subject: Option<&str>) -> About {
+        P::about(&snapshot.cluster, goal, subject)
+    }
+
+    fn check(snapshot: &Self::Snapshot, goal: Option<&Goal>) -> Vec<Finding> {
+        let of_cluster = P::check(&snapshot.cluster, goal);
+        let Some(operators) = &snapshot.operators else { return of_cluster };
+        // The platform is asked again once they have moved, and before its own hop.
+        let are_seen_to = operators.moves_before_next_hop();
+        let lifted = |it: Finding| {
+            let stands = !(are_seen_to && P::blames_operators(&it));
+            it.only_warning_unless(stands)
+        };
+        of_cluster.into_iter().map(lifted).chain(Operators::check(operators, goal)).collect()
+    }
+
+    fn plan(snapshot: &Self::Snapshot, goal: &Goal) -> Plan<Self::Action> {
+        let mut plan =
+            P::plan(&snapshot.cluster, goal).filter_map(|it| Some(Either::Cluster(it.clone())));
+        let Some(operators) = &snapshot.operators else { return plan };
+        let mut earliest = 0;
+        for (before, stage) in operators::stages(operators) {
+            let waits = |it: &Stage<_>| {
+                before
+                    .zip(Self::brings(it))
+                    .is_some_and(|(before, brought)| brought.minor >= before.minor)
+            };
+            let place = plan.stages.iter().position(waits).unwrap_or(earliest);
+            plan.stages.insert(place, stage.filter_map(|it| Some(Either::Operator(it.clone()))));
+            earliest = place + 1;
+        }
+        plan.disruption.extend(operators::disruption(operators));
+        plan
+    }
+
+    fn verify(snapshot: &Self::Snapshot, goal: &Goal, plan: &Plan<Self::Action>) -> Vec<String> {
+        let mut violations =
+            P::verify(&snapshot.cluster, goal, &plan.filter_map(|it| it.cluster().cloned()));
+        if let Some(operators) = &snapshot.operators {
+            let mut verifier = Verifier::new(operators, goal);
+            for stage in &plan.stages {
+                Self::brings(stage).into_iter().for_each(|version| verifier.cluster_moves(version));
+                verifier.stage(&stage.filter_map(Either::operator));
+            }
+            violations.extend(verifier.finish());
+        }
+        violations
+    }
+
+    fn afterword(snapshot: &Self::Snapshot, goal: &Goal) -> Option<String> {
+        P::afterword(&snapshot.cluster, goal)
+    }
+
+    async fn lease(&self, holder: &Holder) -> Result<Option<String>> {
+        self.cluster.lease(holder).await
+    }
+
+    async fn release(&self, holder: &Holder) -> Result<()> {
+        self.cluster.release(holder).await
+    }
+
+    async fn claim(&self, snapshot: &Self::Snapshot, holder: &str) -> Result<()> {
+        self.cluster.claim(&snapshot.cluster, holder).await
+    }
+
+    fn actor<'b>(
+        &'b self,
+        snapshot: &'b Self::Snapshot,
+        goal: &'b Goal,
+    ) -> impl Actor<Action = Self::Action> {
+        let operators = snapshot.operators.as_ref().map(|it| self.operators.actor(it, goal));
+        Both { cluster: self.cluster.actor(&snapshot.cluster, goal), operators }
+    }
+
+    async fn rest(&self, cx: &Context) -> Result<()> {
+        self.cluster.rest(cx).await
+    }
+}
+
+impl<P: Hosting + Abortable> Abortable for Together<'_, P> {
+    /// The API may be down, and that must not keep the hosts from being seen to.
+    async fn glance(&self) -> Result<Self::Snapshot> {
+        Ok(Snapshot {
+            cluster: self.cluster.glance().await?,
+            operators: self.operators.glance().await.ok(),
+        })
+    }
+
+    async fn take_back(
+        &self,
+        snapshot: &Self::Snapshot,
+        holder: &str,
+        cx: &Context,
+    ) -> Result<TakenBack> {
+        let mut taken = self.cluster.take_back(&snapshot.cluster, holder, cx).await?;
+        if let Some(operators) = &snapshot.operators {
+            taken.undone.extend(self.operators.take_back(operators, holder, cx).await?.undone);
+        }
+        Ok(taken)
+    }
+}
+
+impl<C: Actor, O: Actor<Action = operators::Action>> Actor for Both<C, O> {
+    type Action = Either<C::Action>;
+
+    fn admits(&self, action: &Self::Action, running: &[&Self::Action]) -> bool {
+        let running: Vec<_> = running.iter().filter_map(|it| it.cluster()).collect();
+        action.cluster().is_none_or(|action| self.cluster.admits(action, &running))
+    }
+
+    fn occasion(&self, action: &Self::Action) -> Option<Occasion> {
+        self.cluster.occasion(action.cluster()?)
+    }
+
+    fn objects(&self) -> &impl Objects {
+        self.cluster.objects()
+    }
+
+    async fn is_done(&self, action: &Self::Action) -> Result<bool> {
+        match action {
+            Either::Cluster(it) => self.cluster.is_done(it).await,
+            Either::Operator(it) => self.operators()?.is_done(it).await,
+        }
+    }
+
+    async fn may_start(&self, action: &Self::Action) -> Result<Seen<()>> {
+        match action {
+            Either::Cluster(it) => self.cluster.may_start(it).await,
+            Either::Operator(it) => self.operators()?.may_start(it).await,
+        }
+    }
+
+    async fn perform(&self, action: &Self::Action, cx: &Context) -> Result<()> {
+        match action {
+            Either::Cluster(it) => self.cluster.perform(it, cx).await,
+            Either::Operator(it) => Box::pin(self.operators()?.perform(it, cx)).await,
+        }
+    }
+
+    async fn confirm(&self, action: &Self::Action, cx: &Context) -> Result<()> {
+        match action {
+            Either::Cluster(it) => self.cluster.confirm(it, cx).await,
+            Either::Operator(it) => self.operators()?.confirm(it, cx).await,
+        }
+    }
+
+    async fn confirm_earlier(&self, subject: &str, change: &str, cx: &Context) -> Result<()> {
+        self.cluster.confirm_earlier(subject, change, cx).await
+    }
+
+    async fn undo(&self, action: &Self::Action, cx: &Context) -> Result<()> {
+        match action {
+            Either::Cluster(it) => self.cluster.undo(it, cx).await,
+            Either::Operator(it) => self.operators()?.undo(it, cx).await,
+        }
+    }
+
+    async fn attend(&self, cx: &Context) -> Result<()> {
+        self.cluster.attend(cx).await
+    }
+}
+
+impl<C, O> Both<C, O> {
+    fn operators(&self) -> Result<&O> {
+        self.operators
+            .as_ref()
+            .ok_or_else(|| funicular_core::Failure::new("the operators were not looked at"))
+    }
+}
