@@ -26,14 +26,20 @@ pub fn executable() -> Result<PathBuf> {
         for (name, source) in SOURCES {
             files::write(&dir.join(name), source)?;
         }
-        // Under sudo, PATH may not lead to the toolchain that built this library.
-        let beside_cargo = Path::new(env!("CARGO")).with_file_name("rustc");
-        let rustc = if beside_cargo.exists() { beside_cargo } else { "rustc".into() };
-        Command::new(rustc)
-            .args(["--edition=2024", "-Cstrip=symbols", "main.rs", "-o", PROGRAM])
-            .current_dir(dir)
-            .run()?;
-        Ok(())
+        compile(dir, &["-o", PROGRAM])
     })?;
     Ok(dir.join(PROGRAM))
+}
+
+/// The `main.rs` in `dir`.
+pub fn compile(dir: &Path, flags: &[&str]) -> Result<()> {
+    // Under sudo, PATH may not lead to the toolchain that built this library.
+    let beside_cargo = Path::new(env!("CARGO")).with_file_name("rustc");
+    let rustc = if beside_cargo.exists() { beside_cargo } else { "rustc".into() };
+    Command::new(rustc)
+        .args(["--edition=2024", "-Cstrip=symbols", "main.rs"])
+        .args(flags)
+        .current_dir(dir)
+        .run()
+        .map(drop)
 }

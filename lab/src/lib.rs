@@ -17,6 +17,7 @@
 mod access;
 mod api_server;
 mod balancer;
+mod bundle;
 mod cache;
 mod cgroup;
 mod disk;
@@ -42,6 +43,7 @@ mod wait;
 
 pub use api_server::ApiServer;
 pub use balancer::Balancer;
+pub use bundle::Bundle;
 pub use cache::cache_dir;
 pub use cgroup::CgroupVersion;
 pub use host::Host;

@@ -219,3 +219,51 @@ fn without_a_journal_there_is_no_history_and_no_report() {
     let said = funicular(&none, "report");
     assert_eq!((said.status, said.stderr.contains("funicular history")), (2, true));
 }
+
+#[test]
+fn a_faulty_channel_names_its_file_and_package_and_spares_the_rest() {
+    use funicular_lab::Bundle;
+    let (sound, first) = (Bundle::new("lathe", "1.0.0"), Bundle::new("kiln", "1.0.0"));
+    let second = first.next("2.0.0");
+    let cycle = first.clone().with(|it| it.csv["spec"]["replaces"] = second.name().into());
+    let bad_range = second
+        .clone()
+        .with(|it| it.csv["metadata"]["annotations"]["olm.skipRange"] = ">=one".into());
+    let faults = [
+        ([cycle, second], "has a cycle"),
+        ([first.clone(), Bundle::new("kiln", "2.0.0")], "has 2 heads"),
+        ([first, bad_range], "skipRange"),
+    ];
+    for (bundles, fault) in faults {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("oven.json"), Bundle::catalog(&bundles, false)).unwrap();
+        std::fs::write(
+            folder.path().join("other.json"),
+            Bundle::catalog(std::slice::from_ref(&sound), false),
+        )
+        .unwrap();
+        let run = |arguments: &str| {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_funicular"));
+            let output = command
+                .args(arguments.split(' '))
+                .args(["--catalog", ".", "-o", "json"])
+                .current_dir(&folder)
+                .output()
+                .unwrap();
+            (output.status.code(), String::from_utf8(output.stdout).unwrap())
+        };
+        for (arguments, status) in [
+            ("operators catalog", 3),
+            ("operators path --package kiln --installed 1.0.0", 2),
+            ("operators plan kiln --cluster-version 1.34", 3),
+        ] {
+            let (ended, said) = run(arguments);
+            assert!(
+                ended == Some(status)
+                    && ["oven.json:", "kiln", fault].iter().all(|it| said.contains(it)),
+                "{arguments}: {said}"
+            );
+        }
+        assert_eq!(run("operators path --package lathe --installed 1.0.0").0, Some(0));
+    }
+}

@@ -76,7 +76,8 @@ impl<'a> Verifier<'a> {
             }
             match deed {
                 Deed::HoldSubscription => {
-                    self.automatic.remove(&key); self.held.insert(key);
+                    self.automatic.remove(&key);
+                    self.held.insert(key);
                 }
                 Deed::ReleaseOperator => drop(self.held.remove(&key)),
                 Deed::ApprovePlan { .. } if self.automatic.iter().any(|it| it.0 == *site) => {
@@ -84,7 +85,8 @@ impl<'a> Verifier<'a> {
                 }
                 Deed::ApprovePlan { bundles } => begun.extend(bundles),
                 Deed::PinExtension { bundle, .. } => {
-                    self.held.insert(key); begun.push(bundle);
+                    self.held.insert(key);
+                    begun.push(bundle);
                 }
                 Deed::ApplyBundle { .. } if !begun.is_empty() => {
                     broken("the operator before it is not known to be healthy")

@@ -107,11 +107,15 @@ impl ApiServer {
 
     /// Like [`ApiServer::kubectl`], with `input` on its standard input.
     pub fn kubectl_with_input(&self, arguments: &[&str], input: &str) -> Result<String> {
-        Command::new(self.binaries.join("kubectl"))
-            .args(arguments)
+        self.kubectl_command().args(arguments).run_with_input(input)
+    }
+
+    pub fn kubectl_command(&self) -> Command {
+        let mut command = Command::new(self.binaries.join("kubectl"));
+        command
             .env("KUBECONFIG", self.kubeconfig())
-            .env("KUBECACHEDIR", self.dir.path().join("kubectl-cache"))
-            .run_with_input(input)
+            .env("KUBECACHEDIR", self.dir.path().join("kubectl-cache"));
+        command
     }
 
     fn spawn(&mut self, program: &str, flags: &str) -> Result<()> {

@@ -29,6 +29,7 @@ pub fn storage(versions: &[&str]) -> Result<Vec<PathBuf>> {
     let older = versions.iter().filter(|version| !KUBERNETES_VERSIONS.contains(version));
     let mut parts = older.map(|version| part(&[version], &[])).collect::<Result<Vec<_>>>()?;
     parts.push(part(KUBERNETES_VERSIONS, &etcd::etcd_tags()?)?);
+    parts.push(super::operators::storage()?);
     Ok(parts)
 }
 
@@ -88,14 +89,14 @@ fn images_kubeadm_asks_for(versions: &[&str]) -> Result<BTreeSet<(String, String
     Ok(images)
 }
 
-fn program_layer(store: &Store, programs: &[PathBuf]) -> Result<Blob> {
+pub(super) fn program_layer(store: &Store, programs: &[PathBuf]) -> Result<Blob> {
     store.layer(|tree| {
         let bin = tree.join("usr/local/bin");
         programs.iter().try_for_each(|file| files::hard_link(file, &bin.join(files::name(file))))
     })
 }
 
-fn add_shell(root: &Path, tree: &Path) -> Result<()> {
+pub(super) fn add_shell(root: &Path, tree: &Path) -> Result<()> {
     files::hard_link(&root.join("bin/busybox"), &tree.join("bin/busybox"))?;
     files::symlink("busybox", &tree.join("bin/sh"))?;
     files::create_dir(&tree.join("tmp"))?;
@@ -118,7 +119,7 @@ fn add_iptables(root: &Path, tree: &Path) -> Result<()> {
 }
 
 /// Adds files of the root filesystem to `tree`, with every library that they load.
-fn add_with_libraries(root: &Path, wanted: &[String], tree: &Path) -> Result<()> {
+pub(super) fn add_with_libraries(root: &Path, wanted: &[String], tree: &Path) -> Result<()> {
     let inside = |program: &str| {
         let mut command = Command::new("chroot");
         command.arg(root).arg(program);

@@ -6,6 +6,7 @@ pub mod images;
 pub mod kubernetes;
 pub mod oc;
 mod oci;
+mod operators;
 pub mod prometheus;
 mod upstream;
 

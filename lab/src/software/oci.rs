@@ -57,6 +57,18 @@ impl<'a> Store<'a> {
     }
 
     pub fn image(&self, name: &str, tag: &str, layers: &[&Blob], entry: &[&str]) -> Result<()> {
+        // Tags of the same files must still be different images to the kubelet.
+        self.labelled_image(name, tag, layers, entry, &[("org.opencontainers.image.version", tag)])
+    }
+
+    pub fn labelled_image(
+        &self,
+        name: &str,
+        tag: &str,
+        layers: &[&Blob],
+        entry: &[&str],
+        labels: &[(&str, &str)],
+    ) -> Result<()> {
         let config = self.document(&json!({
             "architecture": machine::architecture(),
             "os": "linux",
@@ -65,8 +77,7 @@ impl<'a> Store<'a> {
                 // All hosts share the processors. Collecting garbage less often spares them, and so
                 // does a scheduler that has no idle threads to wake.
                 "Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin", "GOGC=400", "GOMAXPROCS=1"],
-                // Tags of the same files must still be different images to the kubelet.
-                "Labels": {"org.opencontainers.image.version": tag},
+                "Labels": labels.iter().copied().collect::<Value>(),
             },
             "rootfs": {
                 "type": "layers",

@@ -3,12 +3,12 @@
 use std::fmt::Write as _;
 use std::fs::File;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::cost::Cost;
 use crate::cargo::{self, Profile};
 
 const RUNS: usize = 3;
@@ -27,38 +27,18 @@ pub fn run() -> Result<()> {
     );
     let (mut listings, mut checks) = (Vec::new(), Vec::new());
     for _ in 0..RUNS {
-        listings.push(measure(Command::new("tar").arg("-tzf").arg(&archive))?);
-        checks.push(measure(
+        listings.push(Cost::of(Command::new("tar").arg("-tzf").arg(&archive))?);
+        checks.push(Cost::of(
             Command::new(&program).args(["check", "--from"]).arg(&archive).current_dir(&folder),
         )?);
     }
-    listings.sort();
-    checks.sort();
-    let (listing, check) = (listings[RUNS / 2].0, checks[RUNS / 2].0);
-    let memory = checks.iter().map(|(_, peak)| peak).max().context("no run")? >> 10;
+    let (listing, Cost { time: check, peak_mib: memory, .. }) =
+        (Cost::typical(&listings).time, Cost::typical(&checks));
     println!(
         "Medians of {RUNS}: tar -tzf {listing:.2?}, check {check:.2?}: {:.2} times, in at most {memory} MiB",
         check.div_duration_f64(listing)
     );
     Ok(())
-}
-
-/// The time, and the peak of resident memory in KiB as last seen before it ended.
-fn measure(command: &mut Command) -> Result<(Duration, u64)> {
-    let (began, mut child, mut peak) = (Instant::now(), command.stdout(Stdio::null()).spawn()?, 0);
-    loop {
-        if let Some(status) = child.try_wait()? {
-            ensure!(status.success(), "{command:?} ended with {status}");
-            return Ok((began.elapsed(), peak));
-        }
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let reported = status.lines().find_map(|line| {
-            line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok()
-        });
-        peak = reported.unwrap_or(peak);
-        std::thread::sleep(Duration::from_millis(2));
-    }
 }
 
 fn generate(path: &Path) -> Result<()> {

@@ -1,6 +1,8 @@
 //! `cargo xtask bench`: funicular against the documented kubeadm procedure, on identical labs.
 
+mod catalog;
 mod check;
+mod cost;
 mod end_state;
 mod funicular;
 mod gather;
@@ -63,10 +65,13 @@ enum Other {
     Check,
     /// Time `funicular check` on a generated must-gather of 2 GB; needs no lab
     Gather,
+    /// Measure the loading of an operator catalog; needs no lab
+    Catalog(catalog::Arguments),
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    match arguments.other {
+    match &arguments.other {
+        Some(Other::Catalog(arguments)) => return catalog::run(arguments),
         Some(Other::Plan) => return plan(),
         Some(Other::Gather) => return gather::run(),
         _ => {}

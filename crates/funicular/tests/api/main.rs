@@ -1,8 +1,11 @@
 //! The API tier: real etcd, API server and controllers on loopback, with no hosts.
 
 mod check;
+mod client;
+mod desk;
 mod etcd;
 mod kubernetes;
 mod lease;
 mod openshift;
+mod operators;
 mod prometheus;

@@ -2,6 +2,7 @@
 
 mod hazards;
 mod long;
+mod operators;
 mod proof;
 mod refusals;
 mod site;

@@ -1,31 +1,31 @@
 //! A real API server with the stand-in at work, and funicular run against it.
 
-use std::io::{BufRead, BufReader, Lines};
-use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::ops::Deref;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
-use funicular_lab::ApiServer;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::objects::{self, Client, image_of};
+use super::objects::{self, image_of};
 use super::operators::{self, Stage};
+use crate::client::Client;
+use crate::desk::Desk;
 
 type Errand = Box<dyn FnOnce(&mut Stage) + Send>;
 
 pub struct Cluster {
     /// Dropping it ends the stand-in.
     errands: Sender<Errand>,
-    pub server: ApiServer,
-    folder: tempfile::TempDir,
+    desk: Desk,
 }
 
-/// An `upgrade -o json` in progress.
-pub struct Run {
-    process: Child,
-    events: Lines<BufReader<ChildStdout>>,
+impl Deref for Cluster {
+    type Target = Desk;
+
+    fn deref(&self) -> &Desk {
+        &self.desk
+    }
 }
 
 impl Cluster {
@@ -34,16 +34,12 @@ impl Cluster {
         pools: &'static [(&str, usize)],
         mut stage: Stage,
     ) -> Result<Self> {
-        let (server, folder) = (ApiServer::start()?, tempfile::tempdir()?);
-        objects::define(&server)?;
-        std::fs::write(
-            folder.path().join("kubeconfig"),
-            server.kubectl(&["config", "view", "--flatten"])?,
-        )?;
-        std::fs::write(folder.path().join("graph.json"), graph(&stage.edges).to_string())?;
+        let desk = Desk::start()?;
+        objects::define(&desk.server)?;
+        std::fs::write(desk.path("graph.json"), graph(&stage.edges).to_string())?;
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let client = runtime.block_on(Client::new(&server.kubeconfig()))?;
+        let client = runtime.block_on(Client::new(&desk.server.kubeconfig()))?;
         runtime.block_on(objects::install(&client, version, pools, &stage.gates))?;
         runtime.block_on(operators::round(&client, &mut stage))?;
         let (errands, inbox) = mpsc::channel::<Errand>();
@@ -67,7 +63,7 @@ impl Cluster {
                 }
             }
         });
-        Ok(Self { errands, server, folder })
+        Ok(Self { errands, desk })
     }
 
     /// Runs `work` on the stand-in's stage, after a whole round has seen all that came before.
@@ -86,14 +82,6 @@ impl Cluster {
         self.stage(change).and_then(|()| self.stage(|_| ()))
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
-    pub fn configure(&self, config: &Value) -> Result<()> {
-        Ok(std::fs::write(self.path("funicular.yaml"), config.to_string())?)
-    }
-
     /// As `oc login` does, puts a new token in the kubeconfig.
     pub fn log_in(&self, account: &str) -> Result<()> {
         let kubectl =
@@ -108,41 +96,6 @@ impl Cluster {
             json!({ "token": kubectl(format!("create token {account}"))? });
         std::fs::write(self.path("kubeconfig.new"), config.to_string())?;
         Ok(std::fs::rename(self.path("kubeconfig.new"), self.path("kubeconfig"))?)
-    }
-
-    pub fn field(&self, object: &str, path: &str) -> Result<String> {
-        self.server.kubectl(&["get", object, "-o", &format!("jsonpath={{{path}}}")])
-    }
-
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_funicular"));
-        command.current_dir(&self.folder).args(arguments.split(' ')).stdin(Stdio::null());
-        command.args(["--state-dir", "state"]).env("KUBECONFIG", "kubeconfig");
-        command
-    }
-
-    /// Requires an exit status and some words, and returns standard output.
-    pub fn expect(&self, arguments: &str, status: i32, words: &[&str]) -> Result<String> {
-        let output = self.command(arguments).output()?;
-        let stdout = String::from_utf8(output.stdout)?;
-        let said = format!("{stdout}{}", String::from_utf8(output.stderr)?);
-        println!("$ funicular {arguments}\n{said}");
-        ensure!(output.status.code() == Some(status), "`{arguments}` ended with {}", output.status);
-        match words.iter().find(|word| !said.contains(**word)) {
-            Some(word) => bail!("`{arguments}` did not say {word:?}"),
-            None => Ok(stdout),
-        }
-    }
-
-    pub fn json(&self, arguments: &str, status: i32) -> Result<Value> {
-        Ok(serde_json::from_str(&self.expect(&format!("{arguments} -o json"), status, &[])?)?)
-    }
-
-    pub fn begin(&self, arguments: &str) -> Result<Run> {
-        let mut command = self.command(&format!("{arguments} --yes -o json"));
-        let mut process = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let events = BufReader::new(process.stdout.take().context("no pipe")?).lines();
-        Ok(Run { process, events })
     }
 
     /// The reboots and pods so far, provided that nothing came to harm.
@@ -171,35 +124,4 @@ pub fn graph(edges: &[(&str, &str)]) -> Value {
     let nodes: Vec<_> =
         versions.iter().map(|it| json!({ "version": it, "payload": image_of(it) })).collect();
     json!({ "nodes": nodes, "edges": edges.iter().map(|&(from, to)| [place(from), place(to)]).collect::<Vec<_>>() })
-}
-
-impl Run {
-    pub fn event(&mut self) -> Result<Option<Value>> {
-        let Some(line) = self.events.next().transpose()? else { return Ok(None) };
-        println!("{line}");
-        Ok(Some(serde_json::from_str(&line)?))
-    }
-
-    /// Reads up to the first event that holds all the words.
-    pub fn until(&mut self, words: &[&str]) -> Result<()> {
-        while let Some(event) = self.event()? {
-            if words.iter().all(|word| event.to_string().contains(word)) {
-                return Ok(());
-            }
-        }
-        bail!("the run ended without an event that says {words:?}")
-    }
-
-    pub fn finish(&mut self) -> Result<Option<i32>> {
-        while self.event()?.is_some() {}
-        Ok(self.process.wait()?.code())
-    }
-}
-
-/// With SIGKILL.
-impl Drop for Run {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
 }

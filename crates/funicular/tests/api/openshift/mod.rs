@@ -5,6 +5,7 @@ mod faults;
 mod objects;
 mod operators;
 mod risks;
+mod together;
 mod updates;
 
 use self::operators::Stage;

@@ -1,62 +1,46 @@
-//! The objects of an OpenShift cluster, and a client of the stand-in's own to write them with.
-
-use std::collections::BTreeMap;
-use std::path::Path;
+//! The objects of an OpenShift cluster.
 
 use anyhow::Result;
 use funicular_lab::{ApiServer, wait_for};
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, EvictParams, GroupVersionKind, ListParams, Patch,
-    PatchParams, PostParams,
-};
+use kube::api::{EvictParams, ListParams};
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
-/// Group, version, kind, and the start of the name of its published definition.
-#[derive(Clone, Copy)]
-pub struct Kind(&'static str, &'static str, &'static str, Option<&'static str>);
+use crate::client::{Client, Kind, LONG_AGO, condition, name, text};
 
 const MACHINES: &str = "machineconfiguration.openshift.io";
 pub const VERSION: Kind = Kind(
     "config.openshift.io",
     "v1",
     "ClusterVersion",
-    Some("0000_00_cluster-version-operator_01_clusterversions-Default"),
+    Some("openshift/crds/0000_00_cluster-version-operator_01_clusterversions-Default.crd.yaml"),
 );
 pub const OPERATOR: Kind = Kind(
     "config.openshift.io",
     "v1",
     "ClusterOperator",
-    Some("0000_00_cluster-version-operator_01_clusteroperators"),
+    Some("openshift/crds/0000_00_cluster-version-operator_01_clusteroperators.crd.yaml"),
 );
-pub const POOL: Kind =
-    Kind(MACHINES, "v1", "MachineConfigPool", Some("0000_80_machine-config_01_machineconfigpools"));
-const RENDERED: Kind =
-    Kind(MACHINES, "v1", "MachineConfig", Some("0000_80_machine-config_01_machineconfigs"));
+pub const POOL: Kind = Kind(
+    MACHINES,
+    "v1",
+    "MachineConfigPool",
+    Some("openshift/crds/0000_80_machine-config_01_machineconfigpools.crd.yaml"),
+);
+const RENDERED: Kind = Kind(
+    MACHINES,
+    "v1",
+    "MachineConfig",
+    Some("openshift/crds/0000_80_machine-config_01_machineconfigs.crd.yaml"),
+);
 pub const HEALTH_CHECK: Kind = Kind("machine.openshift.io", "v1beta1", "MachineHealthCheck", None);
 const ROUTE: Kind = Kind("route.openshift.io", "v1", "Route", None);
 pub const NODE: Kind = Kind("", "v1", "Node", None);
-pub const POD: Kind = Kind("", "v1", "Pod", None);
 pub const CONFIG_MAP: Kind = Kind("", "v1", "ConfigMap", None);
 
 pub const MCO: &str = "openshift-machine-config-operator";
 /// In the order of their run levels.
 pub const OPERATORS: [&str; 3] = ["etcd", "console", "machine-config"];
-const LONG_AGO: &str = "2026-01-01T00:00:00Z";
-
-pub struct Client(kube::Client);
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub fn name(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
-}
-
 pub fn annotation<'a>(node: &'a Value, key: &str) -> &'a str {
     text(&node["metadata"]["annotations"][format!("{MACHINES}/{key}")])
 }
@@ -66,11 +50,6 @@ pub fn image_of(version: &str) -> String {
         "registry.example.com/release@sha256:{}",
         funicular_core::text::sha256(version.as_bytes())
     )
-}
-
-pub fn condition(kind: &str, holds: bool, reason: &str, message: &str) -> Value {
-    let status = if holds { "True" } else { "False" };
-    json!({ "type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": LONG_AGO })
 }
 
 pub fn operator_conditions(degraded: Option<&str>) -> Value {
@@ -83,121 +62,7 @@ pub fn history_entry(version: &str, is_completed: bool) -> Value {
     json!({ "version": version, "image": image_of(version), "state": state, "startedTime": LONG_AGO, "completionTime": LONG_AGO, "verified": true })
 }
 
-impl Kind {
-    fn plural(self) -> String {
-        format!("{}s", self.2.to_lowercase())
-    }
-
-    /// The published one where the public data is at hand, and else one that takes anything.
-    fn define(self, server: &ApiServer) -> Result<()> {
-        let Self(group, version, kind, published) = self;
-        let folder =
-            Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/openshift/crds");
-        let file = published.map(|name| folder.join(format!("{name}.crd.yaml")));
-        let definition = match file.as_ref().map(std::fs::read_to_string) {
-            Some(Ok(published)) => published,
-            absent => {
-                if absent.is_some() {
-                    println!(
-                        "writes to a {kind} are not validated: nothing is under {}",
-                        folder.display()
-                    );
-                }
-                let schema = json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } });
-                let subresources =
-                    if published.is_some() { json!({ "status": {} }) } else { json!({}) };
-                json!({
-                    "apiVersion": "apiextensions.k8s.io/v1",
-                    "kind": "CustomResourceDefinition",
-                    "metadata": { "name": format!("{}.{group}", self.plural()) },
-                    "spec": {
-                        "group": group,
-                        "scope": if published.is_some() { "Cluster" } else { "Namespaced" },
-                        "names": { "kind": kind, "plural": self.plural() },
-                        "versions": [{ "name": version, "served": true, "storage": true, "schema": schema, "subresources": subresources }],
-                    },
-                }).to_string()
-            }
-        };
-        server.kubectl_with_input(&["create", "-f", "-"], &definition).map(drop)
-    }
-}
-
 impl Client {
-    pub async fn new(kubeconfig: &Path) -> Result<Self> {
-        let file = kube::config::Kubeconfig::read_from(kubeconfig)?;
-        let mut config =
-            kube::Config::from_custom_kubeconfig(file, &kube::config::KubeConfigOptions::default())
-                .await?;
-        config.default_retry = false;
-        Ok(Self(config.try_into()?))
-    }
-
-    fn api(&self, kind: Kind, namespace: &str) -> kube::Api<DynamicObject> {
-        let resource = ApiResource::from_gvk_with_plural(
-            &GroupVersionKind::gvk(kind.0, kind.1, kind.2),
-            &kind.plural(),
-        );
-        if namespace.is_empty() {
-            kube::Api::all_with(self.0.clone(), &resource)
-        } else {
-            kube::Api::namespaced_with(self.0.clone(), namespace, &resource)
-        }
-    }
-
-    fn beside(&self, kind: Kind, object: &Value) -> kube::Api<DynamicObject> {
-        self.api(kind, text(&object["metadata"]["namespace"]))
-    }
-
-    pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Value> {
-        Ok(serde_json::to_value(self.api(kind, namespace).get(name).await?)?)
-    }
-
-    pub async fn list(&self, kind: Kind) -> Result<Vec<Value>> {
-        Ok(self
-            .api(kind, "")
-            .list(&ListParams::default())
-            .await?
-            .into_iter()
-            .map(|it| json!(it))
-            .collect())
-    }
-
-    async fn create(&self, kind: Kind, mut object: Value) -> Result<()> {
-        let status = object.as_object_mut().and_then(|fields| fields.remove("status"));
-        object["apiVersion"] = format!("{}/{}", kind.0, kind.1).trim_start_matches('/').into();
-        object["kind"] = kind.2.into();
-        self.beside(kind, &object)
-            .create(&PostParams::default(), &serde_json::from_value(object.clone())?)
-            .await?;
-        match status {
-            Some(status) => self.set_status(kind, &object, status).await,
-            None => Ok(()),
-        }
-    }
-
-    async fn merge(&self, kind: Kind, object: &Value, patch: Value) -> Result<()> {
-        self.beside(kind, object)
-            .patch(name(object), &PatchParams::default(), &Patch::Merge(patch))
-            .await?;
-        Ok(())
-    }
-
-    pub async fn set_status(&self, kind: Kind, object: &Value, status: Value) -> Result<()> {
-        let patch = Patch::Merge(json!({ "status": status }));
-        self.beside(kind, object)
-            .patch_status(name(object), &PatchParams::default(), &patch)
-            .await?;
-        Ok(())
-    }
-
-    pub async fn remove(&self, kind: Kind, object: &Value) -> Result<()> {
-        self.beside(kind, object)
-            .delete(name(object), &DeleteParams::default().grace_period(0))
-            .await?;
-        Ok(())
-    }
-
     pub async fn annotate(
         &self,
         node: &Value,

@@ -7,9 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::objects::{
-    self, Client, MCO, OPERATORS, annotation, condition, image_of, items, name, text,
-};
+use super::objects::{self, MCO, OPERATORS, annotation, image_of};
+use crate::client::{Client, POD, condition, items, name, text};
 
 /// What a test sets, and what the stand-in saw.
 #[derive(Default)]
@@ -46,12 +45,12 @@ pub async fn round(client: &Client, stage: &mut Stage) -> Result<()> {
     for pool in client.list(objects::POOL).await? {
         drive_pool(client, stage, &pool).await?;
     }
-    for pod in client.list(objects::POD).await? {
+    for pod in client.list(POD).await? {
         if pod["metadata"]["namespace"] != MCO {
             continue;
         }
         if !pod["metadata"]["deletionTimestamp"].is_null() {
-            client.remove(objects::POD, &pod).await?;
+            client.remove(POD, &pod).await?;
         } else if pod["status"]["phase"] == "Pending" {
             let container = &pod["spec"]["containers"][0];
             stage.log.push(format!(
@@ -63,11 +62,7 @@ pub async fn round(client: &Client, stage: &mut Stage) -> Result<()> {
             let ending = json!({ "terminated": { "exitCode": code, "message": "the disk for images is 91% full" } });
             let statuses = json!([{ "name": "errand", "image": "i", "imageID": "", "ready": false, "restartCount": 0, "state": ending }]);
             client
-                .set_status(
-                    objects::POD,
-                    &pod,
-                    json!({ "phase": phase, "containerStatuses": statuses }),
-                )
+                .set_status(POD, &pod, json!({ "phase": phase, "containerStatuses": statuses }))
                 .await?;
         }
     }

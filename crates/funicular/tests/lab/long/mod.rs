@@ -7,6 +7,7 @@ mod going_back;
 mod installations;
 mod interruption;
 mod minors;
+mod operators;
 mod pools;
 mod recovery;
 mod reverts;

@@ -1,10 +1,12 @@
-//! The binary, on what real OpenShift clusters have left behind. That data is public, and not part
-//! of this repository.
+//! The binary, on real catalogs and on what real clusters have left behind. That data is public,
+//! and not part of this repository.
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
 mod captures;
+mod catalogs;
 mod oc;
+mod olm;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -29,9 +31,13 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
 
 /// Its exit status, and its JSON.
 fn funicular(arguments: &str, from: &Path) -> (i32, Value) {
+    ending_in(&format!("{arguments} --from"), from)
+}
+
+fn ending_in(arguments: &str, last: &Path) -> (i32, Value) {
     let home = tempfile::tempdir().unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_funicular"));
-    command.args(arguments.split(' ')).args(["-o", "json", "--from"]).arg(from);
+    command.args(arguments.split(' ')).arg(last).args(["-o", "json"]).env_remove("KUBECONFIG");
     let output = command.current_dir(&home).env("HOME", home.path()).output().unwrap();
     (output.status.code().unwrap(), serde_json::from_slice(&output.stdout).unwrap())
 }

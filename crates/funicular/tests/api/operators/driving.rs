@@ -1,0 +1,98 @@
+//! Upgrades that OLM v0 makes, and funicular checks and approves.
+
+use anyhow::Result;
+use funicular_lab::Bundle;
+use serde_json::json;
+
+use super::world::{Manager, World};
+use crate::desk::Desk;
+
+const APPROVALS: &str = ".items[*].spec.installPlanApproval";
+
+#[test]
+#[ignore = "API tier: run `cargo xtask test`"]
+fn o1_every_hop_is_approved_in_turn_and_a_killed_run_resumes() -> Result<()> {
+    let (desk, tracer) = (Desk::start()?, Bundle::new("tracer", "1.0.0"));
+    let mesh = Bundle::new("mesh", "1.0.0").needing(&[("tracer", "<2.0.0")]);
+    let world = World::start(&desk, Manager::Olm, &[&tracer, &mesh])?;
+    world.install(&[&tracer, &mesh])?;
+    world.set_approval("mesh", "Manual")?;
+    let (tracer, mesh_2) = (
+        tracer.next("2.0.0").with_another_selector(),
+        mesh.next("2.0.0").needing(&[("tracer", ">=2.0.0")]),
+    );
+    let mesh_3 = mesh_2.next("3.0.0");
+    world.publish(&[&tracer, &mesh_2, &mesh_3])?;
+    world.until("subscription/mesh", ".status.currentCSV", "mesh.v2.0.0")?;
+
+    let hops = world.json("operators plan mesh", 0)?["hops"].take();
+    let hops: Vec<_> = crate::client::items(&hops)
+        .iter()
+        .map(|it| format!("{} {}", it["hop"], crate::client::text(&it["bundle"])))
+        .collect();
+    assert_eq!(hops, ["1 tracer.v2.0.0", "1 mesh.v2.0.0", "2 mesh.v3.0.0"]);
+    world.begin("operators upgrade mesh")?.until(&["step-finished", "hold-subscription"])?;
+    assert_eq!(world.get("subscriptions", APPROVALS)?, "Manual Manual");
+    world.expect("operators abort", 0, &["undone: operators/tracer"])?;
+    assert_eq!(world.get("subscriptions", APPROVALS)?, "Manual Automatic");
+
+    world.begin("operators upgrade mesh")?.until(&["step-finished", "approve-plan"])?;
+    world.expect("operators upgrade mesh --yes", 0, &["exactly mesh.v3.0.0"])?;
+    assert_eq!([world.deployed("mesh")?, world.deployed("tracer")?], ["3.0.0", "2.0.0"]);
+    assert_eq!(
+        world.get("clusterserviceversions", ".items[*].status.phase")?,
+        "Succeeded Succeeded"
+    );
+    assert_eq!(world.get("subscriptions", APPROVALS)?, "Manual Automatic");
+    assert!(!world.kubectl("get subscriptions -o json")?.contains("funicular.dev"));
+    world.expect("operators upgrade mesh --yes", 0, &["Nothing was changed"]).map(drop)
+}
+
+#[test]
+#[ignore = "API tier: run `cargo xtask test`"]
+fn o8_a_plan_with_an_operator_that_nobody_named_is_not_approved() -> Result<()> {
+    let (desk, [kiln, lathe]) =
+        (Desk::start()?, ["kiln", "lathe"].map(|it| Bundle::new(it, "1.0.0")));
+    let world = World::start(&desk, Manager::Olm, &[&kiln, &lathe])?;
+    world.install(&[&kiln, &lathe])?;
+    world.set_approval("kiln", "Manual")?;
+    world.publish(&[&kiln.next("1.1.0"), &lathe.next("1.1.0")])?;
+    world.until("subscription/lathe", ".status.currentCSV", "lathe.v1.1.0")?;
+    world.expect(
+        "operators upgrade kiln --yes",
+        3,
+        &["[install-plan-has-others] operators/lathe"],
+    )?;
+    assert!(world.get("installplans", ".items[*].spec.approved")?.contains("false"));
+    assert_eq!(world.get("subscriptions", APPROVALS)?, "Manual Automatic");
+    world.expect("operators upgrade kiln lathe --yes", 0, &[])?;
+    assert_eq!([world.deployed("kiln")?, world.deployed("lathe")?], ["1.1.0"; 2]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "API tier: run `cargo xtask test`"]
+fn o4_and_o7_olm_is_not_set_going_on_bad_resources_and_a_crash_stops_the_run() -> Result<()> {
+    let (desk, first) = (Desk::start()?, Bundle::new("jig", "1.0.0"));
+    let world = World::start(&desk, Manager::Olm, &[&first])?;
+    world.install(&[&first])?;
+    world.resource(&first, "large", &json!({ "size": 50 }))?;
+    let second = first
+        .next("1.1.0")
+        .with(|it| (it.fields()["size"]["maximum"], it.channels) = (10.into(), vec!["next"]));
+    let third = second.next("1.2.0").crashing();
+    world.publish(&[&second, &third, &third.next("1.3.0")])?;
+    let upgrade = "operators upgrade jig --channel next --yes --accept crd-unsafe-change";
+    world.expect(
+        &format!("{upgrade},resource-fails-schema"),
+        3,
+        &["operators/large .spec.size"],
+    )?;
+    assert_eq!(world.get("subscription/jig", ".spec.channel")?, "stable");
+
+    world.resource(&first, "large", &json!({ "size": 10 }))?;
+    world.expect(upgrade, 1, &["keeps crashing", "OLM has no way back"])?;
+    assert_eq!(world.deployed("jig")?, "1.2.0");
+    assert_eq!(world.get("subscriptions", APPROVALS)?, "Manual");
+    world.expect("operators check", 0, &["[operator-run-unfinished]"]).map(drop)
+}

@@ -1,0 +1,10 @@
+//! Operators on a real API server. Pods, and unless `peer` says otherwise OLM, are stand-ins.
+
+mod driving;
+mod extensions;
+mod olm;
+mod own;
+mod peer;
+mod pods;
+mod repairs;
+pub mod world;
