@@ -111,6 +111,17 @@ impl Bundle {
         self
     }
 
+    /// Its versions differ only in their names.
+    pub fn converting(mut self) -> Self {
+        self.arguments().push("webhook".into());
+        self.csv["spec"]["webhookdefinitions"] = json!([{
+            "type": "ConversionWebhook", "generateName": format!("versions.{}.example.com", self.package),
+            "deploymentName": self.package, "containerPort": 443, "targetPort": 9443, "webhookPath": "/",
+            "conversionCRDs": [self.crd["metadata"]["name"]], "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        }]);
+        self
+    }
+
     /// The schemas of the fields of `spec`, in the CRD's first version.
     pub fn fields(&mut self) -> &mut Value {
         &mut self.crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]

@@ -1,7 +1,7 @@
 //! A small operator, run as `operator RESOURCE VERSION [webhook] [crash]`.
 //!
-//! It writes its version to the status of each of its resources. With `webhook` it refuses any whose
-//! size is 13. It needs only the standard library: kubectl and openssl speak TLS for it.
+//! It writes its version to the status of each of its resources. With `webhook` it converts them, and
+//! refuses any whose size is 13. It needs only the standard library: kubectl and openssl speak TLS for it.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
@@ -22,11 +22,12 @@ fn main() -> io::Result<()> {
     }
     if options.iter().any(|it| it == "webhook") {
         thread::spawn(|| {
-            eprintln!("the webhook has ended: {:?}", admit());
+            eprintln!("the webhook has ended: {:?}", serve());
             std::process::exit(1)
         });
     }
-    while !Command::new("kubectl").args(["get", resource, "-A"]).status()?.success() {
+    // Listing them may need this pod's own conversions, which nobody asks for until it is ready.
+    while !Command::new("kubectl").args(["auth", "can-i", "list", resource, "-A"]).status()?.success() {
         thread::sleep(Duration::from_secs(1));
     }
     // The readiness probe connects to this.
@@ -73,7 +74,7 @@ fn reconcile(resource: &str, version: &str) -> io::Result<()> {
     watch.kill().and_then(|()| watch.wait()).map(drop)
 }
 
-fn admit() -> io::Result<()> {
+fn serve() -> io::Result<()> {
     let mut server = Command::new("openssl")
         .args(["s_server", "-quiet", "-accept", "9443", "-cert", "tls.crt", "-key", "tls.key"])
         .current_dir(CERTIFICATES)
@@ -92,15 +93,7 @@ fn admit() -> io::Result<()> {
         } else if line.trim().is_empty() {
             let mut review = String::new();
             requests.by_ref().take(length).read_to_string(&mut review)?;
-            let uid = review
-                .split(r#""uid":""#)
-                .nth(1)
-                .and_then(|it| it.split('"').next())
-                .unwrap_or_default();
-            let allowed = !review.contains(r#""size":13}"#);
-            let body = format!(
-                r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{{"uid":"{uid}","allowed":{allowed},"status":{{"message":"13 is unlucky"}}}}}}"#
-            );
+            let body = answer(&review);
             // One connection is served at a time, so none may stay open.
             let head = format!(
                 "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/json\r\nContent-Length: {}",
@@ -109,4 +102,24 @@ fn admit() -> io::Result<()> {
             answers.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
         }
     }
+}
+
+/// The API server writes its JSON in one way, so no parser is needed.
+fn answer(review: &str) -> String {
+    let after = |key: &str| review.split_once(&format!(r#""{key}":"#)).map(|it| it.1);
+    let word = |key| after(key).and_then(|it| it.split('"').nth(1));
+    let uid = word("uid").unwrap_or_default();
+    let (group, kind, verdict) = match (word("desiredAPIVersion"), after("objects")) {
+        (Some(wanted), Some(objects)) => {
+            let stem = wanted.trim_end_matches(|c: char| c.is_ascii_digit());
+            let objects = objects.trim_end().trim_end_matches('}');
+            let converted = objects.replace(&format!("{stem}1"), wanted).replace(&format!("{stem}2"), wanted);
+            ("apiextensions", "Conversion", format!(r#""result":{{"status":"Success"}},"convertedObjects":{converted}"#))
+        }
+        _ => {
+            let allowed = !review.contains(r#""size":13}"#);
+            ("admission", "Admission", format!(r#""allowed":{allowed},"status":{{"message":"13 is unlucky"}}"#))
+        }
+    };
+    format!(r#"{{"apiVersion":"{group}.k8s.io/v1","kind":"{kind}Review","response":{{"uid":"{uid}",{verdict}}}}}"#)
 }

@@ -43,7 +43,7 @@ fn bundles() -> Vec<Bundle> {
         dial,
         vault.next("1.1.0"),
         vault,
-        gauge.next("2.0.0"),
+        gauge.next("2.0.0").serving(&["v1", "v2"]).converting(),
         gauge.with(|it| it.csv["metadata"]["annotations"] = ceiling),
     ]
 }

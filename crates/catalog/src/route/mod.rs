@@ -265,7 +265,14 @@ impl Search<'_> {
         let forced = Slot { reason: format!("{} {verb}", steps[0].bundle), options: steps };
         let others = members.iter().filter(|(name, _)| *name != package);
         let others = others.map(|(name, member)| self.slot(member, self.steps(members, name)));
-        let slots: Vec<_> = [forced].into_iter().chain(others).collect();
+        let new = self.aims.named.keys().filter(|it| *it != package && !members.contains_key(*it));
+        let new = new.map(|name| {
+            let options = self.steps(members, name);
+            let asked = if let [only] = &options[..] { only.bundle.to_string() } else { name.clone() };
+            Slot { reason: format!("{asked} is asked for"), options }
+        });
+        let new = new.filter(|it| !it.options.is_empty());
+        let slots: Vec<_> = [forced].into_iter().chain(others).chain(new).collect();
         let elsewhere = || vec!["It is held up by another package that was asked for.".to_owned()];
         (Lack::Fit, solve(&slots, self.shelf()).err().unwrap_or_else(elsewhere).join(" "))
     }

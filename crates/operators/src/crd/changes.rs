@@ -94,7 +94,8 @@ fn judge(key: &str, old: &Value, new: &Value) -> Option<(String, bool)> {
         "oneOf" | "anyOf"
             if !old.is_null() && items(old).iter().all(|it| items(new).contains(it)) =>
         {
-            return None;
+            // What meets an old alternative may meet a new one too, and `oneOf` allows just one.
+            return (key == "oneOf").then(|| ("gets more alternatives in its oneOf".into(), false));
         }
         "oneOf" | "anyOf" | "allOf" | "not" => format!("gets another {key}"),
         _ => return Some((format!("gets another {key}, whose effect is not known"), false)),

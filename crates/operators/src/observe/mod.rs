@@ -68,7 +68,7 @@ impl Snapshot {
                 snapshot.evidence.insert((leg.site.clone(), step.to.bundle.name.clone()), evidence);
             }
         }
-        if let Some(source) = source.filter(|_| !matches!(snapshot.wish.verb, Verb::Accompany(_))) {
+        if let Some(source) = source {
             snapshot.evidence.extend(inspect::failed_plans(source, &snapshot.state).await?);
         }
         Ok(snapshot)

@@ -90,7 +90,8 @@ fn a_schema_change_is_unsafe_where_olm_says_so() {
         ("old-crd", "crd-field-removed", true),
         ("crd-optional-field-old", "crd-optional-field-new", false),
         ("crd-complex-breaking-changes-old", "crd-complex-breaking-changes-new", true),
-        ("crd-oneof-safe-addition-old", "crd-oneof-safe-addition-new", false),
+        // OLM lets this pass, though a resource that meets neither alternative turns invalid.
+        ("crd-oneof-safe-addition-old", "crd-oneof-safe-addition-new", true),
     ] {
         let found = Change { before: crd(old), after: crd(new), ..Change::default() }.differences();
         assert_eq!(found.iter().any(|it| it.is_unsafe), is_unsafe, "{new}: {found:?}");

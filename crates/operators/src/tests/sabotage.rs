@@ -65,7 +65,7 @@ fn no_step_can_be_left_out() {
     };
     assert!(without(|it| it.deed == Deed::HoldSubscription).contains("is not held"));
     assert!(without(|it| it.deed == Deed::ReleaseOperator).contains("is never released"));
-    assert!(without(|it| it.package == "tracer").contains("is left without tracer >=2.0.0"));
+    assert!(without(|it| it.package == "tracer" && matches!(it.deed, Deed::AwaitOperator { .. })).contains("is left without tracer >=2.0.0"), "{:?}", sound.stages);
     assert!(
         without(|it| matches!(it.deed, Deed::AwaitOperator { .. }))
             .contains("nothing waits for mesh.v3.0.0")
