@@ -19,13 +19,6 @@ pub(crate) fn apply(about: &About, cx: &Context) -> bool {
     applicable(about, cx).next().is_some()
 }
 
-impl Context {
-    /// For work of several steps, which the gates must not halt half-way.
-    pub async fn pass_gates(&self, about: &About, objects: &impl Objects) -> Result<()> {
-        pass(about, objects, self).await.map(drop)
-    }
-}
-
 /// Waits until each gate has passed. Returns whether any objected first.
 pub(crate) async fn pass(about: &About, objects: &impl Objects, cx: &Context) -> Result<bool> {
     let mut objected = false;

@@ -18,7 +18,7 @@ pub use context::{Context, Patience, Seen, Stop};
 pub use events::Events;
 pub use hooks::Hooked;
 pub use journal::{Journal, Run};
-pub use platform::{Abortable, Actor, Holder, Identity, Occasion, Platform, TakenBack};
+pub use platform::{Abortable, Actor, Holder, Identity, Occasion, Part, Platform, TakenBack};
 pub use scheduler::{StageEnd, run_stage};
 pub use sqlite::SqliteJournal;
 pub use step::confirm_earlier;

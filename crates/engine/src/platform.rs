@@ -36,6 +36,16 @@ pub struct Occasion {
     pub hooks: Vec<Moment>,
     /// How long the gates must go on passing after it.
     pub soak: Duration,
+    pub part: Part,
+}
+
+/// Work of several steps meets the gates only at its ends, since they must not halt it half-way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Part {
+    #[default]
+    Whole,
+    First,
+    Last,
 }
 
 /// The way through: observe, check, plan, verify, then act. The middle three are pure.
@@ -108,6 +118,8 @@ pub struct TakenBack {
     pub unfit: BTreeMap<String, String>,
     /// Each change that stays for that reason, with its subject.
     pub left: BTreeSet<(String, String)>,
+    /// The kinds of change that could not be looked for. Those that the journal has open are left.
+    pub unsought: Vec<&'static str>,
 }
 
 /// Answers the engine's questions for each kind of step. Each may be asked again after a transient
@@ -122,6 +134,11 @@ pub trait Actor {
     /// `None` for a step that gates and hooks have nothing to do with.
     fn occasion(&self, _action: &Self::Action) -> Option<Occasion> {
         None
+    }
+    /// Whether the gates that an earlier run owes for `subject` come before the plan. They do not
+    /// if the plan is to finish or mend that work.
+    fn gates_come_first(&self, _subject: &str) -> bool {
+        true
     }
     /// Where gates look for objects.
     fn objects(&self) -> &impl Objects;

@@ -9,7 +9,7 @@ use funicular_core::{Happening, Result, Step};
 use funicular_policy::About;
 use tokio::time::sleep;
 
-use crate::{Actor, Context, Hooked, Run, gates};
+use crate::{Actor, Context, Hooked, Part, Run, gates};
 
 /// The pauses before something is tried again after a transient failure.
 const RETRY_AFTER: [Duration; 3] =
@@ -67,17 +67,19 @@ async fn carry_out<A>(
     }
     let occasion = actor.occasion(action);
     let gated = occasion.as_ref().filter(|occasion| gates::apply(&occasion.about, cx));
+    let asked_first = gated.filter(|occasion| occasion.part != Part::Last);
+    let ends = occasion.as_ref().filter(|occasion| occasion.part != Part::First);
     // Whatever was waited for last is fresh, and what was asked before it is not.
     for _ in 0..ROUNDS {
         let mut waited = false;
-        if let Some(occasion) = gated {
+        if let Some(occasion) = asked_first {
             waited = gates::pass(&occasion.about, actor.objects(), cx).await?;
         }
         waited |= safe_moment(action, actor, cx).await?;
         if halted.get() || (step.needs_window && !cx.window_is_open()) {
             return Ok(Happening::StepDeferred);
         }
-        if !waited || gated.is_none() {
+        if !waited || asked_first.is_none() {
             break;
         }
     }
@@ -100,7 +102,7 @@ async fn carry_out<A>(
     let sequel = async {
         hooked.after(cx).await?;
         retrying(cx, async |_| actor.confirm(action, cx).await).await?;
-        if let Some(occasion) = &occasion {
+        if let Some(occasion) = ends {
             gates::hold(occasion.soak, &occasion.about, actor.objects(), cx).await?;
         }
         Result::<_>::Ok(())
@@ -109,7 +111,7 @@ async fn carry_out<A>(
         cx.note("its work is done; only what should have followed it is not").await;
         return Err(failure);
     }
-    if gated.is_some() {
+    if gated.is_some() && ends.is_some() {
         cx.undid(gates::OWED).await;
     }
     Ok(Happening::StepFinished { already_done: false })
@@ -137,11 +139,11 @@ pub async fn confirm_earlier(
     for (subject, change) in run.open_changes() {
         let Some(name) = subject else { continue };
         let cx = &cx.about(name);
-        if change == gates::OWED {
+        if change != gates::OWED {
+            actor.confirm_earlier(name, change, cx).await?;
+        } else if actor.gates_come_first(name) {
             gates::pass(&about(subject), actor.objects(), cx).await?;
             cx.undid(change).await;
-        } else {
-            actor.confirm_earlier(name, change, cx).await?;
         }
     }
     Ok(())

@@ -73,7 +73,7 @@ pub fn together<'a, P: Hosting>(
         cluster,
         "the cluster".into(),
         library(setup, flags),
-        Wish::default(),
+        Wish::to(funicular_operators::Verb::Accompany(Vec::new())),
         setup.repairs()?,
     );
     Ok(Together { cluster, operators })

@@ -267,3 +267,23 @@ fn a_faulty_channel_names_its_file_and_package_and_spares_the_rest() {
         assert_eq!(run("operators path --package lathe --installed 1.0.0").0, Some(0));
     }
 }
+
+#[test]
+fn the_example_catalog_plans_as_the_manual_says() {
+    let catalog = [("catalog.yaml", include_str!("../../../examples/catalog.yaml"))];
+    let plan = |arguments: &str| {
+        funicular(&catalog, &format!("operators plan {arguments} --catalog catalog.yaml"))
+    };
+    let hops = |arguments: &str| {
+        let said = plan(&format!("{arguments} -o json"));
+        let hops = serde_json::from_str::<Value>(&said.stdout).unwrap()["hops"].take();
+        hops.as_array().unwrap().iter().map(|it| it["bundle"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(hops("mesh --cluster-version 1.34"), ["tracer.v2.0.0", "mesh.v3.0.0"]);
+    assert_eq!(hops("mesh --cluster-version 1.33"), ["tracer.v2.0.0", "mesh.v2.0.0"]);
+
+    let said = plan("mesh@2.0.0 tracer@1.0.0 --cluster-version 1.34");
+    let manual = include_str!("../../../docs/operators.md");
+    let quoted = manual.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+    assert!(said.status == 3 && said.stdout.contains(quoted), "{}", said.stdout);
+}

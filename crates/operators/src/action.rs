@@ -10,6 +10,7 @@ use crate::site::Site;
 // Journals hold these, and a later run reads them, so they must stay as they are.
 pub const HOLD: &str = "manual approval of a Subscription";
 pub const PIN: &str = "pin of a ClusterExtension";
+pub const TEMPORARY_CHANGES: [&str; 2] = [HOLD, PIN];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Action {

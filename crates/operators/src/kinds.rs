@@ -30,7 +30,7 @@ pub const NAMESPACE: Query = Query::new("v1", "Namespace", "namespaces");
 
 /// A label of each object that we installed. Its value is the package.
 pub const OWNER: &str = "funicular.dev/operator";
-/// Written in the same request as a hold: the version of this record, then what is to be restored.
+/// Written in the same request as a hold. Its value is a [`crate::state::Mark`].
 pub const HELD: &str = "funicular.dev/held";
 
 /// Whether the kind has a namespace.

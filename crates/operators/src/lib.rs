@@ -26,7 +26,7 @@ use funicular_core::{Finding, Goal, Plan, Result};
 use funicular_engine::{Abortable, Actor, Context, Holder, Identity, Platform, TakenBack};
 use funicular_policy::About;
 
-pub use action::Action;
+pub use action::{Action, TEMPORARY_CHANGES};
 pub use check::{BLOCKS_CLUSTER, rules};
 pub use observe::state::read;
 pub use observe::{Library, Snapshot};
@@ -158,16 +158,32 @@ impl Abortable for Operators<'_> {
         cx: &Context,
     ) -> Result<TakenBack> {
         let (api, mut taken) = (self.api().await?, TakenBack::default());
-        for held in state.subscriptions.iter().filter(|it| it.is_held) {
-            let subject = Site::Namespace(held.meta.namespace.clone()).subject(&held.package);
-            act::hold::release(&api, &held.meta, &cx.about(&subject)).await?;
-            taken.undone.push((subject, action::HOLD.into()));
+        let held = state.subscriptions.iter().filter_map(|it| {
+            let subject = Site::Namespace(it.meta.namespace.clone()).subject(&it.package);
+            Some((subject, &it.meta, it.hold.as_ref()?, action::HOLD))
+        });
+        let pinned = state
+            .extensions
+            .iter()
+            .filter_map(|it| Some((it.meta.name.clone(), &it.meta, it.pin.as_ref()?, action::PIN)));
+        for (subject, meta, mark, change) in held.chain(pinned) {
+            let cx = &cx.about(&subject);
+            if mark.by != self.wish.run() {
+                cx.note(format!("the {change} is another run's, and stays. {}", mark.by.remedy()))
+                    .await;
+                continue;
+            }
+            match change {
+                action::HOLD => act::hold::release(&api, meta, cx).await?,
+                _ => act::hold::unpin(&api, &meta.name, cx).await?,
+            }
+            taken.undone.push((subject, change.into()));
         }
-        for name in
-            state.extensions.iter().filter(|it| it.owners_range.is_some()).map(|it| &it.meta.name)
-        {
-            act::hold::unpin(&api, name, &cx.about(name)).await?;
-            taken.undone.push((name.clone(), action::PIN.into()));
+        if let Some(why) = state.unseen.first() {
+            cx.about("operators")
+                .note(format!("a hold may be left on what cannot be read: {why}"))
+                .await;
+            taken.unsought.extend(TEMPORARY_CHANGES);
         }
         Ok(taken)
     }

@@ -45,9 +45,7 @@ pub fn stages(snapshot: &Snapshot) -> Vec<Timed> {
         let (before, is_own) =
             (leg.before.map(funicular_catalog::Platform::version), |it: &Leg| it.site == leg.site);
         let legs = || work.legs.iter().filter(|it| is_own(it));
-        let is_switched =
-            matches!(leg.site, Site::Extension(_)) && !preparation(snapshot, leg, false).is_empty();
-        let is_held = is_switched || legs().any(|it| !it.route.hops.is_empty());
+        let is_held = is_switched(snapshot, leg) || legs().any(|it| !it.route.hops.is_empty());
         if !work.legs[..place].iter().any(is_own) {
             push(before, "hold", preparation(snapshot, leg, is_held));
         }
@@ -78,55 +76,49 @@ fn stage(name: &str, mut steps: Vec<Step<Action>>) -> Stage<Action> {
     Stage { name: text::scrub(name), changes_cluster: true, steps }
 }
 
+fn is_switched(snapshot: &Snapshot, leg: &Leg) -> bool {
+    leg.members
+        .keys()
+        .any(|package| leg.site.new_channel(&snapshot.state, &snapshot.wish, package).is_some())
+}
+
 /// A new channel has OLM plan at once, so the holds come first.
 fn preparation(
     Snapshot { state, wish, .. }: &Snapshot,
-    leg: &Leg,
+    Leg { site, members, .. }: &Leg,
     holds: bool,
 ) -> Vec<Step<Action>> {
-    let step = |package: &str, deed| Step::new(Action::new(&leg.site, package, deed));
-    let switch = |package: &String, present: String| {
-        let channel = wish.channel.clone().filter(|it| {
-            *it != present && wish.packages.contains_key(package) && wish.verb != Verb::Install
-        })?;
+    let step = |package: &str, deed| Step::new(Action::new(site, package, deed));
+    let automatic = state.subscriptions.iter().filter(|it| {
+        holds && it.is_automatic && *site == Site::Namespace(it.meta.namespace.clone())
+    });
+    let switches = members.keys().filter_map(|package| {
+        let channel = site.new_channel(state, wish, package)?.clone();
         Some(step(package, Deed::SetOperatorChannel { channel }))
-    };
-    match &leg.site {
-        Site::Namespace(namespace) => {
-            let automatic = state.subscriptions_in(namespace).filter(|it| it.is_automatic && holds);
-            let switches = state
-                .subscriptions_in(namespace)
-                .filter_map(|it| switch(&it.package, it.channel.clone()));
-            automatic.map(|it| step(&it.package, Deed::HoldSubscription)).chain(switches).collect()
+    });
+    automatic.map(|it| step(&it.package, Deed::HoldSubscription)).chain(switches).collect()
+}
+
+/// Of what this kind of run holds already, or is to.
+fn release(Snapshot { state, wish, .. }: &Snapshot, site: &Site, holds: bool) -> Vec<Step<Action>> {
+    let packages: Vec<_> = match site {
+        Site::Namespace(it) => {
+            state.subscriptions_in(it).map(|it| (&it.package, holds && it.is_automatic)).collect()
         }
         Site::Extension(name) => state
             .extensions
             .iter()
             .filter(|it| it.meta.name == *name)
-            .filter_map(|it| switch(&it.package, it.channels.join(",")))
-            .collect(),
-        Site::Cluster => Vec::new(),
-    }
-}
-
-fn release(Snapshot { state, .. }: &Snapshot, site: &Site, was_held: bool) -> Vec<Step<Action>> {
-    let packages: Vec<_> = match site {
-        Site::Namespace(it) => state
-            .subscriptions_in(it)
-            .filter(|it| it.is_held || (was_held && it.is_automatic))
-            .map(|it| &it.package)
-            .collect(),
-        Site::Extension(name) => state
-            .extensions
-            .iter()
-            .filter(|it| it.meta.name == *name && (was_held || it.owners_range.is_some()))
-            .map(|it| &it.package)
+            .map(|it| (&it.package, holds))
             .collect(),
         Site::Cluster => Vec::new(),
     };
     packages
         .into_iter()
-        .map(|package| Step::new(Action::new(site, package, Deed::ReleaseOperator)))
+        .filter(|&(package, is_to_be_held)| {
+            site.mark(state, package).map_or(is_to_be_held, |it| it.by == wish.run())
+        })
+        .map(|(package, _)| Step::new(Action::new(site, package, Deed::ReleaseOperator)))
         .collect()
 }
 
@@ -215,7 +207,7 @@ pub fn disruption(snapshot: &Snapshot) -> Vec<String> {
         return Vec::from_iter(has_any.then(|| "Each object is saved in the state folder first, and is changed only if it is still as it was read. No CRD is deleted.".into()));
     }
     let mut sentences = Vec::new();
-    for Leg { site, route, .. } in &work.legs {
+    for leg @ Leg { site, route, .. } in &work.legs {
         for it in route.hops.iter().flatten() {
             let (bundle, goes_back) = (&it.to.bundle, moves::goes_back(site, it, snapshot));
             sentences.push(match site {
@@ -232,19 +224,22 @@ pub fn disruption(snapshot: &Snapshot) -> Vec<String> {
                     sentences.push(format!("Once {} is that of {bundle}, no earlier version can be restored, even if this one fails to start.", change.name()));
                 }
             }
-            let is_automatic = |own: &crate::state::Subscription| {
-                *site == Site::Namespace(own.meta.namespace.clone())
-                    && own.package == bundle.package
-                    && (own.is_automatic || own.is_held)
+        }
+        if leg.has_steps() || is_switched(snapshot, leg) {
+            let stops_early = |package: &String| {
+                wish.packages.get(package).is_some_and(Option::is_some)
+                    || route.shortfalls.iter().any(|it| it.package == *package)
             };
-            if wish.packages.get(&bundle.package).is_some_and(Option::is_some)
-                && state.subscriptions.iter().any(is_automatic)
-            {
-                sentences.push(format!(
+            let automatic = state.subscriptions.iter().filter(|it| {
+                *site == Site::Namespace(it.meta.namespace.clone())
+                    && (it.is_automatic || it.hold.is_some())
+            });
+            sentences.extend(automatic.filter(|it| stops_early(&it.package)).map(|it| {
+                format!(
                     "The Subscription of {} is Automatic, so OLM may take it further afterwards.",
-                    bundle.package
-                ));
-            }
+                    it.package
+                )
+            }));
         }
     }
     let mut said = BTreeSet::new();

@@ -8,8 +8,8 @@ use funicular_catalog::{Bundle, Catalog, Choice, Limits, Platform};
 use funicular_cluster::selects;
 use serde::Serialize;
 
-use crate::Wish;
-use crate::state::{Csv, Extension, State};
+use crate::state::{Csv, Extension, Mark, State};
+use crate::{Verb, Wish};
 
 /// Every namespace sees the catalogs of these.
 const GLOBAL_NAMESPACES: [&str; 2] = ["olm", "openshift-marketplace"];
@@ -64,6 +64,39 @@ impl Site {
             }
         };
         known.cloned().unwrap_or_else(|| package.replace('.', "-"))
+    }
+
+    /// The channel that OLM is to be told of, if that is not the one that it has.
+    pub fn new_channel<'a>(
+        &self,
+        state: &State,
+        wish: &'a Wish,
+        package: &str,
+    ) -> Option<&'a String> {
+        let present = match self {
+            Self::Namespace(it) => {
+                state.subscriptions_in(it).find(|it| it.package == package)?.channel.clone()
+            }
+            Self::Extension(name) => {
+                state.extensions.iter().find(|it| it.meta.name == *name)?.channels.join(",")
+            }
+            Self::Cluster => return None,
+        };
+        let is_asked = wish.packages.contains_key(package) && wish.verb != Verb::Install;
+        wish.channel.as_ref().filter(|it| is_asked && **it != present)
+    }
+
+    /// Of our hold on one of its operators, or our pin.
+    pub fn mark<'a>(&self, state: &'a State, package: &str) -> Option<&'a Mark> {
+        match self {
+            Self::Namespace(it) => {
+                state.subscriptions_in(it).find(|it| it.package == package)?.hold.as_ref()
+            }
+            Self::Extension(name) => {
+                state.extensions.iter().find(|it| it.meta.name == *name)?.pin.as_ref()
+            }
+            Self::Cluster => None,
+        }
     }
 
     pub fn router<'a>(

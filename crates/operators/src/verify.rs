@@ -79,8 +79,13 @@ impl<'a> Verifier<'a> {
                     self.automatic.remove(&key);
                     self.held.insert(key);
                 }
+                Deed::ReleaseOperator if is_anothers(self.snapshot, &key) => {
+                    broken("another run holds it")
+                }
                 Deed::ReleaseOperator => drop(self.held.remove(&key)),
-                Deed::ApprovePlan { .. } if self.automatic.iter().any(|it| it.0 == *site) => {
+                Deed::ApprovePlan { .. } | Deed::SetOperatorChannel { .. }
+                    if self.automatic.iter().any(|it| it.0 == *site) =>
+                {
                     broken("a Subscription beside it is not held")
                 }
                 Deed::ApprovePlan { bundles } => begun.extend(bundles),
@@ -121,6 +126,7 @@ impl<'a> Verifier<'a> {
         let left = self
             .held
             .iter()
+            .filter(|it| !is_anothers(self.snapshot, it))
             .map(|(site, package)| format!("{} is never released", site.subject(package)));
         self.violations.iter().cloned().chain(left).collect()
     }
@@ -179,4 +185,8 @@ impl<'a> Verifier<'a> {
             }
         }
     }
+}
+
+fn is_anothers(Snapshot { state, wish, .. }: &Snapshot, (site, package): &(Site, String)) -> bool {
+    site.mark(state, package).is_some_and(|it| it.by != wish.run())
 }

@@ -5,6 +5,8 @@ use std::fmt;
 
 use funicular_catalog::Version;
 
+use crate::state::Run;
+
 #[derive(Clone, Debug, Default)]
 pub struct Wish {
     pub verb: Verb,
@@ -34,6 +36,10 @@ pub enum Verb {
 impl Wish {
     pub fn to(verb: Verb) -> Self {
         Self { verb, ..Self::default() }
+    }
+
+    pub(crate) fn run(&self) -> Run {
+        if matches!(self.verb, Verb::Accompany(_)) { Run::Cluster } else { Run::Operators }
     }
 
     pub(crate) fn covers(&self, namespace: &str) -> bool {

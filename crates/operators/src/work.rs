@@ -37,7 +37,9 @@ pub struct Work {
 pub fn needs_catalogs(state: &State, wish: &Wish) -> bool {
     match &wish.verb {
         Verb::Rollback => false,
-        Verb::Repair => state.csvs.iter().any(|it| it.has_owner_conflict),
+        Verb::Repair => {
+            !state.failed_unpacks.is_empty() || state.csvs.iter().any(|it| it.has_owner_conflict)
+        }
         // Under OLM v1, only the catalog knows a bundle's limits.
         Verb::Accompany(hops) => platforms(state, hops).any(|(now, next)| {
             let is_in_the_way = |it: &Choice| it.bundle.limits.against_moving(now, next).is_some();
@@ -227,9 +229,9 @@ impl Planner<'_> {
             |package: &String, from| Some(Move { from, to: self.members.get(package)?.clone() });
         match &self.site {
             Site::Namespace(namespace)
-                if is_own_wish || state.subscriptions_in(namespace).any(|it| it.is_held) =>
+                if is_own_wish || state.subscriptions_in(namespace).any(|it| it.hold.is_some()) =>
             {
-                let is_held = state.subscriptions_in(namespace).any(|it| it.is_held);
+                let is_held = state.subscriptions_in(namespace).any(|it| it.hold.is_some());
                 let is_arriving = |it: &&Csv| {
                     !it.is_leaving()
                         && (state.predecessor(it).is_some() || (is_held && !it.has_succeeded()))
@@ -243,10 +245,8 @@ impl Planner<'_> {
                 let is_rolling = |it: &&Extension| {
                     state.deployments_of(&it.namespace, name).any(|it| it.unfinished.is_some())
                 };
-                let pinned = state
-                    .extensions
-                    .iter()
-                    .filter(|it| it.meta.name == *name && it.owners_range.is_some());
+                let pinned =
+                    state.extensions.iter().filter(|it| it.meta.name == *name && it.pin.is_some());
                 let arrived = pinned.filter(|it| {
                     it.installed
                         .as_ref()

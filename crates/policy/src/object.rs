@@ -17,8 +17,8 @@ pub struct ObjectQuery {
     pub selector: Option<String>,
 }
 
-pub trait Objects: Sync {
-    fn find(&self, query: &ObjectQuery) -> impl Future<Output = Result<Vec<Value>>> + Send;
+pub trait Objects {
+    fn find(&self, query: &ObjectQuery) -> impl Future<Output = Result<Vec<Value>>>;
 }
 
 #[derive(Clone, Debug)]

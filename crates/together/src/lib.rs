@@ -220,7 +220,11 @@ impl<P: Hosting + Abortable> Abortable for Together<'_, P> {
     ) -> Result<TakenBack> {
         let mut taken = self.cluster.take_back(&snapshot.cluster, holder, cx).await?;
         if let Some(operators) = &snapshot.operators {
-            taken.undone.extend(self.operators.take_back(operators, holder, cx).await?.undone);
+            let more = self.operators.take_back(operators, holder, cx).await?;
+            taken.undone.extend(more.undone);
+            taken.unsought.extend(more.unsought);
+        } else {
+            taken.unsought.extend(operators::TEMPORARY_CHANGES);
         }
         Ok(taken)
     }
@@ -235,7 +239,15 @@ impl<C: Actor, O: Actor<Action = operators::Action>> Actor for Both<C, O> {
     }
 
     fn occasion(&self, action: &Self::Action) -> Option<Occasion> {
-        self.cluster.occasion(action.cluster()?)
+        match action {
+            Either::Cluster(it) => self.cluster.occasion(it),
+            Either::Operator(it) => self.operators.as_ref()?.occasion(it),
+        }
+    }
+
+    fn gates_come_first(&self, subject: &str) -> bool {
+        self.cluster.gates_come_first(subject)
+            && self.operators.iter().all(|it| it.gates_come_first(subject))
     }
 
     fn objects(&self) -> &impl Objects {

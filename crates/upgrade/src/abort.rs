@@ -58,12 +58,13 @@ async fn close<P: Abortable>(
     snapshot: &P::Snapshot,
     goal: &Goal,
     run: &Run,
-    TakenBack { unfit, left, .. }: &mut TakenBack,
+    TakenBack { unfit, left, unsought, .. }: &mut TakenBack,
     cx: &Context,
 ) -> Result<()> {
     let open =
         run.open_changes().into_iter().filter_map(|(subject, change)| Some((subject?, change)));
-    let (held, due): (Vec<_>, Vec<_>) = open.partition(|&(subject, _)| unfit.contains_key(subject));
+    let (held, due): (Vec<_>, Vec<_>) = open
+        .partition(|(subject, change)| unfit.contains_key(*subject) || unsought.contains(change));
     left.extend(held.into_iter().map(|(subject, change)| (subject.to_owned(), change.to_owned())));
 
     let owed = Hooked::left_by(run, |subject| P::about(snapshot, goal, subject));

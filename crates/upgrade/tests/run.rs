@@ -147,7 +147,7 @@ impl Actor for &World {
     fn occasion(&self, chore: &Chore) -> Option<Occasion> {
         let about = About { host: Some(chore.0.into()), ..About::default() };
         let soak = Duration::from_mins(if chore.0 == "canary" { 10 } else { 0 });
-        Some(Occasion { about, hooks: vec![Moment::BeforeNode], soak })
+        Some(Occasion { about, hooks: vec![Moment::BeforeNode], soak, ..Occasion::default() })
     }
     fn objects(&self) -> &impl Objects {
         &self.storage

@@ -27,7 +27,11 @@ fn main() -> io::Result<()> {
         });
     }
     // Listing them may need this pod's own conversions, which nobody asks for until it is ready.
-    while !Command::new("kubectl").args(["auth", "can-i", "list", resource, "-A"]).status()?.success() {
+    while !Command::new("kubectl")
+        .args(["auth", "can-i", "list", resource, "-A"])
+        .status()?
+        .success()
+    {
         thread::sleep(Duration::from_secs(1));
     }
     // The readiness probe connects to this.
@@ -113,13 +117,24 @@ fn answer(review: &str) -> String {
         (Some(wanted), Some(objects)) => {
             let stem = wanted.trim_end_matches(|c: char| c.is_ascii_digit());
             let objects = objects.trim_end().trim_end_matches('}');
-            let converted = objects.replace(&format!("{stem}1"), wanted).replace(&format!("{stem}2"), wanted);
-            ("apiextensions", "Conversion", format!(r#""result":{{"status":"Success"}},"convertedObjects":{converted}"#))
+            let converted =
+                objects.replace(&format!("{stem}1"), wanted).replace(&format!("{stem}2"), wanted);
+            (
+                "apiextensions",
+                "Conversion",
+                format!(r#""result":{{"status":"Success"}},"convertedObjects":{converted}"#),
+            )
         }
         _ => {
             let allowed = !review.contains(r#""size":13}"#);
-            ("admission", "Admission", format!(r#""allowed":{allowed},"status":{{"message":"13 is unlucky"}}"#))
+            (
+                "admission",
+                "Admission",
+                format!(r#""allowed":{allowed},"status":{{"message":"13 is unlucky"}}"#),
+            )
         }
     };
-    format!(r#"{{"apiVersion":"{group}.k8s.io/v1","kind":"{kind}Review","response":{{"uid":"{uid}",{verdict}}}}}"#)
+    format!(
+        r#"{{"apiVersion":"{group}.k8s.io/v1","kind":"{kind}Review","response":{{"uid":"{uid}",{verdict}}}}}"#
+    )
 }

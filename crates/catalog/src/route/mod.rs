@@ -268,7 +268,8 @@ impl Search<'_> {
         let new = self.aims.named.keys().filter(|it| *it != package && !members.contains_key(*it));
         let new = new.map(|name| {
             let options = self.steps(members, name);
-            let asked = if let [only] = &options[..] { only.bundle.to_string() } else { name.clone() };
+            let asked =
+                if let [only] = &options[..] { only.bundle.to_string() } else { name.clone() };
             Slot { reason: format!("{asked} is asked for"), options }
         });
         let new = new.filter(|it| !it.options.is_empty());

@@ -47,7 +47,7 @@ pub(super) async fn abort_on(
     progress.clear();
     let interrupted =
         || Aborted { failure: Some(Failure::new("interrupted")), ..Aborted::default() };
-    let Aborted { run, taken_back: TakenBack { undone, unfit, left }, failure } =
+    let Aborted { run, taken_back: TakenBack { undone, unfit, left, .. }, failure } =
         aborted?.unwrap_or_else(interrupted);
     let is_over = failure.is_none() && left.is_empty();
     let exit = if is_over { Exit::Success } else { Exit::Stopped };

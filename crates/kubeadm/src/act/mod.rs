@@ -106,8 +106,8 @@ impl Actor for Acting<'_> {
             let about = About { pool: Some(soak.pool.clone()), ..about(None) };
             return Some(Occasion {
                 about,
-                hooks: Vec::new(),
                 soak: Duration::from_secs(soak.seconds),
+                ..Occasion::default()
             });
         }
         let node = matches!(action, Action::UpgradeKubelet { .. }).then_some(Moment::BeforeNode);
@@ -116,7 +116,7 @@ impl Actor for Acting<'_> {
         (!hooks.is_empty() || action.is_etcd_service()).then(|| Occasion {
             about: about(Some(action.subject())),
             hooks,
-            soak: Duration::ZERO,
+            ..Occasion::default()
         })
     }
 

@@ -93,7 +93,7 @@ impl Actor for Acting<'_> {
             _ => return None,
         };
         let about = OpenShift::about(self.snapshot, self.goal, Some(action.subject()));
-        Some(Occasion { about, hooks, soak: Duration::from_secs(seconds) })
+        Some(Occasion { about, hooks, soak: Duration::from_secs(seconds), ..Occasion::default() })
     }
 
     fn objects(&self) -> &impl Objects {

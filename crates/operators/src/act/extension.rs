@@ -21,7 +21,15 @@ impl Acting<'_> {
         channel: &str,
         cx: &Context,
     ) -> Result<()> {
-        hold::pin(&self.api().await?, name, None, json!({ "channels": [channel] }), cx).await
+        hold::pin(
+            &self.api().await?,
+            name,
+            None,
+            json!({ "channels": [channel] }),
+            self.snapshot.wish.run(),
+            cx,
+        )
+        .await
     }
 
     pub(super) async fn pin(
@@ -39,7 +47,7 @@ impl Acting<'_> {
             let state = state::read(Source::Live(&api)).await?;
             self.check_again(&api, &state, site, bundle, contents.clone()).await?;
         }
-        hold::pin(&api, &name, Some(version), json!({}), cx).await
+        hold::pin(&api, &name, Some(version), json!({}), self.snapshot.wish.run(), cx).await
     }
 
     pub(super) async fn await_extension(

@@ -10,9 +10,8 @@ use serde_json::{Value, json};
 use crate::action::{HOLD, PIN};
 use crate::kinds::{self, HELD};
 use crate::observe::state::glance;
-use crate::state::{Extension, Meta, Subscription};
+use crate::state::{Extension, Mark, Meta, Run, Subscription};
 
-const FORMAT: &str = "v1";
 const NUDGED: &str = "funicular.dev/nudged";
 
 pub async fn existing(api: &Api, kind: Query<'_>, name: &str) -> Result<Value> {
@@ -20,11 +19,17 @@ pub async fn existing(api: &Api, kind: Query<'_>, name: &str) -> Result<Value> {
 }
 
 /// Applies only to the object as it was read.
-fn marked(object: &Value, mark: Option<String>, spec: &Value) -> Value {
+fn marked(object: &Value, mark: Option<Mark>, spec: &Value) -> Value {
+    let mark = mark.map(|it| it.to_string());
     json!({ "metadata": { "resourceVersion": revision(object), "annotations": { HELD: mark } }, "spec": spec })
 }
 
-pub async fn hold(api: &Api, Meta { namespace, name, .. }: &Meta, cx: &Context) -> Result<()> {
+pub async fn hold(
+    api: &Api,
+    Meta { namespace, name, .. }: &Meta,
+    by: Run,
+    cx: &Context,
+) -> Result<()> {
     let kind = kinds::SUBSCRIPTION.within(namespace);
     let object = existing(api, kind, name).await?;
     if Subscription::of(&object).is_automatic {
@@ -34,7 +39,7 @@ pub async fn hold(api: &Api, Meta { namespace, name, .. }: &Meta, cx: &Context) 
             name,
             &marked(
                 &object,
-                Some(format!("{FORMAT} Automatic")),
+                Some(Mark { by, ours: "Manual".into(), owners: "Automatic".into() }),
                 &json!({ "installPlanApproval": "Manual" }),
             ),
         )
@@ -45,7 +50,7 @@ pub async fn hold(api: &Api, Meta { namespace, name, .. }: &Meta, cx: &Context) 
 
 pub async fn release(api: &Api, Meta { namespace, name, .. }: &Meta, cx: &Context) -> Result<()> {
     let kind = kinds::SUBSCRIPTION.within(namespace);
-    if let Some(object) = api.read(kind, name).await?.filter(|it| Subscription::of(it).is_held) {
+    if let Some(object) = api.read(kind, name).await?.filter(|it| Mark::of(it).is_some()) {
         api.merge(
             kind,
             name,
@@ -71,13 +76,19 @@ pub async fn pin(
     name: &str,
     version: Option<&Version>,
     mut more: Value,
+    by: Run,
     cx: &Context,
 ) -> Result<()> {
     let object = existing(api, kinds::EXTENSION, name).await?;
-    let Extension { range, owners_range, installed, .. } = Extension::of(&object);
-    more["version"] = json!(version.or(installed.as_ref().map(|it| &it.1)));
+    let extension = Extension::of(&object);
+    let ours = version.or(extension.installed.as_ref().map(|it| &it.1)).map(Version::to_string);
+    let ours =
+        ours.ok_or_else(|| Failure::new(format!("OLM has installed no version of {name}")))?;
+    more["version"] = json!(ours);
+    // A pin stays with the kind of run that first made it.
+    let by = extension.pin.as_ref().map_or(by, |it| it.by);
+    let mark = Mark { by, ours, owners: extension.owners_range().clone() };
     cx.will_change(PIN).await?;
-    let mark = format!("{FORMAT} {}", owners_range.unwrap_or(range));
     api.merge(
         kinds::EXTENSION,
         name,
@@ -88,12 +99,9 @@ pub async fn pin(
 
 pub async fn unpin(api: &Api, name: &str, cx: &Context) -> Result<()> {
     if let Some(object) = api.read(kinds::EXTENSION, name).await?
-        && let extension @ Extension { owners_range: Some(owners), .. } = &Extension::of(&object)
+        && let extension @ Extension { pin: Some(_), .. } = Extension::of(&object)
     {
-        let range = extension
-            .installed
-            .as_ref()
-            .map_or_else(|| owners.clone(), |it| extension.range_at(&it.1));
+        let (owners, range) = (extension.owners_range(), extension.released_range());
         let spec = json!({ "source": { "catalog": { "version": Some(&range).filter(|it| !it.is_empty()) } } });
         api.merge(kinds::EXTENSION, name, &marked(&object, None, &spec)).await?;
         if range != *owners {
@@ -107,7 +115,7 @@ pub async fn unpin(api: &Api, name: &str, cx: &Context) -> Result<()> {
 
 /// OLM resolves a namespace when a Subscription changes, and otherwise only every quarter of an hour.
 pub async fn nudge(api: &Api, Meta { namespace, name, .. }: &Meta) -> Result<()> {
-    for mark in [Some(FORMAT), None] {
+    for mark in [Some("now"), None] {
         api.merge(
             kinds::SUBSCRIPTION.within(namespace),
             name,

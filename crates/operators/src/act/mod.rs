@@ -12,13 +12,13 @@ mod rollout;
 use funicular_catalog::route::Move;
 use funicular_cluster::Api;
 use funicular_core::{Failure, Finding, Goal, Result};
-use funicular_engine::{Actor, Context, Seen};
-use funicular_policy::{About, Objects};
+use funicular_engine::{Actor, Context, Occasion, Part, Platform, Seen};
+use funicular_policy::{ObjectQuery, Objects};
 
 use crate::action::{Action, Deed};
 use crate::site::Site;
 use crate::work::Leg;
-use crate::{Operators, Snapshot};
+use crate::{Operators, Snapshot, Verb};
 
 pub struct Acting<'a> {
     pub operators: &'a Operators<'a>,
@@ -29,6 +29,11 @@ pub struct Acting<'a> {
 impl Acting<'_> {
     async fn api(&self) -> Result<Api> {
         self.operators.api().await
+    }
+
+    /// What a failing gate calls for must not wait for that gate.
+    fn mends(&self) -> bool {
+        matches!(self.snapshot.wish.verb, Verb::Rollback | Verb::Repair)
     }
 
     /// The move that a step is part of.
@@ -56,23 +61,38 @@ impl Acting<'_> {
             None => Ok(()),
         }
     }
-
-    /// Before a version is set going, and once it works. In between, a gate must not halt it.
-    async fn gates(&self, cx: &Context) -> Result<()> {
-        let about = About {
-            cluster: self.operators.name.clone(),
-            target: self.goal.version().to_string(),
-            ..About::default()
-        };
-        cx.pass_gates(&about, &self.api().await?).await
-    }
 }
 
 impl Actor for Acting<'_> {
     type Action = Action;
 
+    /// Gates are asked before a version is set going, and once it works.
+    fn occasion(&self, action: &Action) -> Option<Occasion> {
+        let part = match action.deed {
+            _ if self.mends() => return None,
+            Deed::SetOperatorChannel { .. } | Deed::MigrateStorage { .. } => Part::Whole,
+            Deed::ApprovePlan { .. } | Deed::PinExtension { .. } | Deed::ApplyBundle { .. } => {
+                Part::First
+            }
+            Deed::AwaitOperator { .. } => Part::Last,
+            _ => return None,
+        };
+        Some(Occasion {
+            about: Operators::about(self.snapshot, self.goal, None),
+            part,
+            ..Occasion::default()
+        })
+    }
+
+    fn gates_come_first(&self, subject: &str) -> bool {
+        let is_under_way = |leg: &Leg| {
+            leg.under_way.iter().any(|it| leg.site.subject(&it.to.bundle.package) == subject)
+        };
+        !self.mends() && !self.snapshot.work.legs.iter().any(is_under_way)
+    }
+
     fn objects(&self) -> &impl Objects {
-        &NoObjects
+        self
     }
 
     async fn may_start(&self, _: &Action) -> Result<Seen<()>> {
@@ -82,16 +102,15 @@ impl Actor for Acting<'_> {
     async fn perform(&self, action: &Action, cx: &Context) -> Result<()> {
         let Action { site, package, deed, .. } = action;
         let namespace = &site.namespace_of(&self.snapshot.state, &self.snapshot.wish, package);
-        if matches!(
-            deed,
-            Deed::ApprovePlan { .. } | Deed::PinExtension { .. } | Deed::ApplyBundle { .. }
-        ) && self.snapshot.wish.verb != crate::Verb::Rollback
-        {
-            self.gates(cx).await?;
-        }
         match (deed, site) {
             (Deed::HoldSubscription, _) => {
-                hold::hold(&self.api().await?, self.subscription(namespace, package)?, cx).await
+                hold::hold(
+                    &self.api().await?,
+                    self.subscription(namespace, package)?,
+                    self.snapshot.wish.run(),
+                    cx,
+                )
+                .await
             }
             (Deed::ReleaseOperator, Site::Extension(name)) => {
                 hold::unpin(&self.api().await?, name, cx).await
@@ -134,26 +153,14 @@ impl Actor for Acting<'_> {
         }
     }
 
-    async fn confirm(&self, action: &Action, cx: &Context) -> Result<()> {
-        match action.deed {
-            Deed::AwaitOperator { .. } if self.snapshot.wish.verb != crate::Verb::Rollback => {
-                self.gates(cx).await
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// A hold stays when a step fails, so that OLM does not go on to what was not checked.
     async fn undo(&self, _: &Action, _: &Context) -> Result<()> {
         Ok(())
     }
 }
 
-/// No step has an occasion, so the engine asks no gate through this.
-struct NoObjects;
-
-impl Objects for NoObjects {
-    async fn find(&self, _: &funicular_policy::ObjectQuery) -> Result<Vec<serde_json::Value>> {
-        Err(Failure::new("these steps ask their gates themselves"))
+impl Objects for Acting<'_> {
+    async fn find(&self, query: &ObjectQuery) -> Result<Vec<serde_json::Value>> {
+        self.api().await?.find(query).await
     }
 }

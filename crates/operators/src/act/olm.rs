@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::hold::{existing, nudge};
 use super::{Acting, rollout};
 use crate::check::{self, Diagnosis, moves};
-use crate::observe::inspect::Inspector;
+use crate::observe::inspect::{Evidence, Inspector};
 use crate::observe::{in_plan, state::glance};
 use crate::site::Site;
 use crate::state::{InstallPlan, Meta, State, selector};
@@ -79,6 +79,9 @@ impl Acting<'_> {
                 return Ok(Seen::Done(None));
             }
             match state.open_plan(namespace).cloned() {
+                Some(plan) if plan.is_unpacking && !plan.is_approved => {
+                    return Ok(Seen::NotYet("OLM is fetching its manifests".into()));
+                }
                 Some(plan) if plan.is_approved || plan.phase == "RequiresApproval" => {
                     return Ok(Seen::Done(Some((plan, state))));
                 }
@@ -119,16 +122,13 @@ impl Acting<'_> {
             return Ok(());
         }
         for bundle in bundles {
-            let contents = in_plan(Source::Live(&api), &plan.meta, bundle)
-                .await?
-                .map(Arc::new)
-                .or_else(|| self.snapshot.contents(site, bundle).cloned());
+            let contents = in_plan(Source::Live(&api), &plan.meta, bundle).await?.map(Arc::new);
             let unseen = || {
                 Failure::new(format!(
-                    "the manifests of {bundle} are not in InstallPlan {}, so it cannot be checked",
+                    "InstallPlan {} lacks some manifests of {bundle}, so it cannot be checked",
                     plan.meta.name
                 ))
-                .remedy("Add its folder with --catalog.")
+                .remedy("Delete that InstallPlan for OLM to make another, and run the same command again.")
             };
             self.check_again(&api, &state, site, bundle, contents.ok_or_else(unseen)?).await?;
         }
@@ -146,7 +146,11 @@ impl Acting<'_> {
     ) -> Result<()> {
         let (leg, step) = self.planned(site, bundle)?;
         let mut inspector = Inspector::new(Some(Source::Live(api)), state, &self.snapshot.wish);
-        let evidence = inspector.inspect(site, &step.to.bundle, Ok(contents), leg.platform).await?;
+        let images = self.operators.library.images(contents.images().into_iter()).await;
+        let evidence = Evidence {
+            images,
+            ..inspector.inspect(site, &step.to.bundle, Ok(contents), leg.platform).await?
+        };
         let foreseen = self.snapshot.evidence(site, bundle).map(|it| &it.recreated);
         if evidence.crds.iter().any(|it| !it.dropped().is_empty() && it.can_migrate())
             || (!evidence.recreated.is_empty() && Some(&evidence.recreated) != foreseen)

@@ -111,7 +111,7 @@ fn touched(repair: &Repair) -> Vec<(Query<'_>, &str)> {
     match repair {
         Repair::DeleteCopy { copy: csv } | Repair::Relink { csv, .. } => vec![at(kinds::CSV, csv)],
         Repair::DeleteDeployment { deployment } => vec![at(kinds::DEPLOYMENT, deployment)],
-        Repair::DeleteUnpackJob { job } => vec![at(kinds::CONFIG_MAP, job), at(kinds::JOB, job)],
+        Repair::DeleteUnpackJob { job } => vec![at(kinds::JOB, job), at(kinds::CONFIG_MAP, job)],
         Repair::MigrateStorage { crd } => vec![(kinds::CRD, crd)],
         Repair::Nudge { subscription } | Repair::Adopt { subscription, .. } => {
             vec![at(kinds::SUBSCRIPTION, subscription)]

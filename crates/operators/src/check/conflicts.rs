@@ -93,7 +93,8 @@ fn judge(patient: Patient, csv: &Csv, rival: &Csv, crd: &str) -> Diagnosis {
     let Patient { state, namespace, .. } = patient;
     let (name, other) = (&csv.meta.name, &rival.meta.name);
     let clash = format!("{name} cannot start, because {other} also owns the CRD {crd}");
-    let has_original = rival.home.as_ref().is_some_and(|home| state.csv(home, other).is_some());
+    let has_original =
+        rival.home.iter().chain(&rival.copied_from).any(|home| state.csv(home, other).is_some());
     let is_in_use = state.deployments_of(namespace, other).next().is_some()
         || state.subscription_of(rival).is_some();
     if rival.is_copy && !has_original && !is_in_use && state.unseen.is_empty() {

@@ -64,8 +64,6 @@ pub const RULES: &[Rule] = &[
     DEPRECATED,
 ];
 
-const RESUME: &str = "Run the same command again, or `funicular operators abort`.";
-
 /// Whether a dependency's trouble can bring it about.
 pub fn is_symptom(finding: &Finding) -> bool {
     [REQUIREMENT_UNMET.id, UNHEALTHY.id, ARRIVING.id].contains(&&*finding.id)
@@ -152,9 +150,9 @@ fn deployments(patient: Patient, owner: &str) -> Option<Diagnosis> {
 
 pub fn of_subscription(patient: Patient) -> Vec<Diagnosis> {
     let Some(subscription) = patient.subscription() else { return Vec::new() };
-    let held = subscription
-        .is_held
-        .then(|| patient.has(&UNFINISHED, "funicular holds its Subscription as Manual", RESUME));
+    let held = subscription.hold.as_ref().map(|it| {
+        patient.has(&UNFINISHED, "funicular holds its Subscription as Manual", it.by.remedy())
+    });
     let deprecated = ["PackageDeprecated", "ChannelDeprecated", "BundleDeprecated"]
         .into_iter()
         .filter_map(|it| subscription.condition(it));
@@ -195,8 +193,8 @@ pub fn of_extension(patient: Patient, name: &str) -> Vec<Diagnosis> {
         patient.has(&EXTENSION_STUCK, format!("OLM is {}: {}", it.reason, it.why()), remedy)
     });
     found.extend(stuck.or_else(|| deployments(patient, name)));
-    found.extend(extension.owners_range.as_ref().map(|_| {
-        patient.has(&UNFINISHED, format!("funicular pins it to {}", extension.range), RESUME)
+    found.extend(extension.pin.as_ref().map(|it| {
+        patient.has(&UNFINISHED, format!("funicular pins it to {}", it.ours), it.by.remedy())
     }));
     let deprecated = extension.conditions.iter().find(|it| it.kind == "Deprecated" && it.holds);
     found.extend(

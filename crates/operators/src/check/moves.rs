@@ -224,8 +224,12 @@ pub fn dead_webhook(subject: &str, crd: &str, service: &str) -> Finding {
     ))
 }
 
-/// What makes OLM v0 fail a plan, and is as bad for anyone else.
+/// What makes OLM v0 fail a plan.
 pub fn refused_by_olm(subject: &str, change: &Change) -> Vec<Finding> {
+    of_stored(subject, change).into_iter().filter(Finding::stands_in_the_way).collect()
+}
+
+fn of_stored(subject: &str, change: &Change) -> Vec<Finding> {
     let (name, dropped, mut findings) = (change.name(), text::list(change.dropped()), Vec::new());
     let loss = format!("the new {name} lacks {dropped}, at which resources may be stored");
     if change.changes_scope() {
@@ -268,14 +272,13 @@ pub fn refused_by_olm(subject: &str, change: &Change) -> Vec<Finding> {
             "Grant the right to list them, or mend its webhook.",
         )));
     }
-    findings.retain(Finding::stands_in_the_way);
     findings
 }
 
 pub fn of_change(snapshot: &Snapshot, site: &Site, step: &Move, change: &Change) -> Vec<Finding> {
     let (name, package) = (change.name(), &step.to.bundle.package);
     let subject = &site.subject(package);
-    let mut findings = refused_by_olm(subject, change);
+    let mut findings = of_stored(subject, change);
     for finding in findings.iter_mut().filter(|it| it.id == FAILS_SCHEMA.id) {
         finding.waivable = !matches!(site, Site::Namespace(_));
     }

@@ -5,7 +5,7 @@ use funicular_core::{Finding, Rule, Severity, text};
 use super::diagnosis::{Diagnosis, Patient};
 use super::{REPAIR, kubectl};
 use crate::repair::Repair;
-use crate::state::{Condition, Subscription};
+use crate::state::{Condition, Subscription, UnpackJob};
 
 const LINK_LOST: Rule = Rule::blocker(
     "subscription-link-lost",
@@ -106,11 +106,7 @@ fn unreadable(
 
 fn unpacking(patient: Patient, subscription: &Subscription) -> Option<Diagnosis> {
     let condition = subscription.condition("BundleUnpackFailed")?;
-    let job = patient
-        .state
-        .failed_unpacks
-        .iter()
-        .find(|it| subscription.catalog.split('/').next() == Some(&it.meta.namespace));
+    let job = failed_job(patient, subscription);
     let image = job.map(|it| format!(" {}", it.image)).unwrap_or_default();
     let message =
         format!("OLM could not unpack the bundle{image}: {}", text::shorten(condition.why(), 300));
@@ -120,6 +116,28 @@ fn unpacking(patient: Patient, subscription: &Subscription) -> Option<Diagnosis>
         "Let the nodes pull that image. Then `funicular operators repair` has OLM try again.",
     );
     Some(found.mended_by(job.map(|it| Repair::DeleteUnpackJob { job: it.meta.clone() })))
+}
+
+/// OLM does not say which it is, and all namespaces' Jobs run beside the catalog.
+fn failed_job<'a>(patient: Patient<'a>, subscription: &Subscription) -> Option<&'a UnpackJob> {
+    let Patient { state, namespace, snapshot, .. } = patient;
+    let jobs: Vec<_> = state
+        .failed_unpacks
+        .iter()
+        .filter(|it| subscription.catalog.split('/').next() == Some(&it.meta.namespace))
+        .collect();
+    let is_of_its_package = |job: &&UnpackJob| {
+        let packages = snapshot.catalogs.iter().filter_map(|it| it.packages.get(patient.package));
+        packages.flat_map(|it| it.bundles.values()).any(|it| it.image.as_ref() == Some(&job.image))
+    };
+    let others_fail = state
+        .subscriptions
+        .iter()
+        .any(|it| it.meta.namespace != namespace && it.condition("BundleUnpackFailed").is_some());
+    match jobs[..] {
+        [only] if !others_fail => Some(only),
+        _ => jobs.into_iter().find(is_of_its_package),
+    }
 }
 
 fn unsatisfiable(

@@ -16,7 +16,8 @@ const NO_WAY: Rule = Rule::blocker(
 const STOPS_SHORT: Rule = Rule::blocker(
     "operator-stops-short",
     "The operator cannot reach the head of its channel. Accept this to go as far as it can, or name a \
-     version. It is a warning where the operator was not named, or only the cluster's version is in the way.",
+     version. It is a warning where the operator was not named, or keeps its channel and only the cluster's \
+     version is in the way.",
 )
 .waivable();
 pub const BLOCKS_CLUSTER: Rule = Rule::blocker(
@@ -170,9 +171,11 @@ fn of_shortfall(
     if wish.verb == Verb::Rollback || named.is_some_and(Option::is_some) || !is_had {
         NO_WAY.found(problem)
     } else {
-        STOPS_SHORT
-            .found(problem)
-            .only_warning_unless(named.is_some() && member.is_some() && *lack != Lack::Platform)
+        // On a new channel, OLM would go on by itself to what we stop short of.
+        let is_switched = leg.site.new_channel(state, wish, package).is_some();
+        let matters =
+            named.is_some() && member.is_some() && (is_switched || *lack != Lack::Platform);
+        STOPS_SHORT.found(problem).only_warning_unless(matters)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use funicular_oci::{Presence, Registries};
 use tempfile::TempDir;
 
 use super::registry_api;
+use crate::site::Site;
 use crate::state::{CatalogSource, ClusterCatalog, State};
 
 const CONFIGS_LABEL: &str = "operators.operatorframework.io.index.configs.v1";
@@ -57,7 +58,16 @@ impl Library {
             return Ok((self.named().await?, BTreeMap::new()));
         };
         let mut outcomes = Vec::new();
-        for source in state.sources.iter().filter(|_| !state.subscriptions.is_empty()) {
+        let sites: BTreeSet<_> = state
+            .subscriptions
+            .iter()
+            .map(|it| Site::Namespace(it.meta.namespace.clone()))
+            .collect();
+        for source in state
+            .sources
+            .iter()
+            .filter(|it| sites.iter().any(|site| site.sees(state, &it.full_name())))
+        {
             let name = source.full_name();
             outcomes.push((
                 Reverse(source.priority),
@@ -88,7 +98,7 @@ impl Library {
     }
 
     /// Those that are not known to be there. With registries off, that is only the malformed.
-    pub(super) async fn images(
+    pub(crate) async fn images(
         &self,
         names: impl Iterator<Item = String>,
     ) -> Vec<(String, Presence)> {
@@ -164,12 +174,14 @@ impl Library {
 
     async fn of_source(&self, api: &Api, source: &CatalogSource, state: &State) -> Result<Catalog> {
         let name = &source.full_name();
-        let served = registry_api::read(api, source, state).await.map(|(catalog, contents)| {
-            self.fetched.borrow_mut().extend(
-                contents.into_iter().map(|(bundle, it)| ((name.clone(), bundle), Arc::new(it))),
-            );
-            catalog
-        });
+        let served = registry_api::read(api, source, state, &self.registries.plain).await.map(
+            |(catalog, contents)| {
+                self.fetched.borrow_mut().extend(
+                    contents.into_iter().map(|(bundle, it)| ((name.clone(), bundle), Arc::new(it))),
+                );
+                catalog
+            },
+        );
         self.or_image(served, name, source.image.as_ref()).await
     }
 

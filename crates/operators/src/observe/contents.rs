@@ -84,7 +84,7 @@ impl Library {
     }
 }
 
-/// As an InstallPlan has them, if it does: within itself, or in the ConfigMap that OLM unpacked them to.
+/// As an InstallPlan has them, if it has all: within itself, or in the ConfigMap that OLM unpacked them to.
 pub async fn in_plan(source: Source<'_>, plan: &Meta, bundle: &str) -> Result<Option<Contents>> {
     let one = async |query: Query<'_>| {
         let mut found = Value::Null;
@@ -103,26 +103,26 @@ pub async fn in_plan(source: Source<'_>, plan: &Meta, bundle: &str) -> Result<Op
                 .within(&word(&manifest["namespace"]))
                 .named(&word(&manifest["name"])))
             .await?;
-            objects = files_of(&unpacked)
-                .iter()
-                .flat_map(|it| read::objects(bundle, it).unwrap_or_default())
-                .collect();
+            let read = |file: Option<String>| read::objects(bundle, &file?).ok();
+            let files: Option<Vec<_>> = files_of(&unpacked).into_iter().map(read).collect();
+            objects = files.unwrap_or_default().concat();
             break;
         }
         objects.push(manifest);
     }
-    Ok(Contents::new(bundle, objects).ok())
+    Ok(Contents::new(bundle, objects).ok().filter(|it| !it.lacks_a_crd()))
 }
 
-fn files_of(config_map: &Value) -> Vec<String> {
+/// `None` stands for one that cannot be decoded.
+fn files_of(config_map: &Value) -> Vec<Option<String>> {
     let values = |key: &str| {
         config_map[key].as_object().into_iter().flatten().filter_map(|(_, it)| it.as_str())
     };
     if annotation(config_map, "olm.contentEncoding") != "gzip+base64" {
-        return values("data").map(str::to_owned).collect();
+        return values("data").map(|it| Some(it.to_owned())).collect();
     }
     // OLM encodes it once, and the API once more.
-    values("binaryData").filter_map(|it| unpack(&BASE64_STANDARD.decode(it).ok()?)).collect()
+    values("binaryData").map(|it| unpack(&BASE64_STANDARD.decode(it).ok()?)).collect()
 }
 
 /// From base64 and gzip.

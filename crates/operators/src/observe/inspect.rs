@@ -90,22 +90,29 @@ pub async fn change(
     let [group, kind, plural] = ["/spec/group", "/spec/names/kind", "/spec/names/plural"]
         .map(|it| live.pointer(it).map(word).unwrap_or_default());
     let mut misfits = BTreeSet::new();
+    // Without a webhook, the next write keeps only what the new storage version has a place for.
+    let kept_at = Some(crd::storage(&change.after)).filter(|_| !crd::has_webhook(&change.after));
     for version in crd::served(live) {
-        let source_schema = crd::schema(&change.after, &version);
-        let schema = match source_schema.is_object().then(|| Schema::new(source_schema)).transpose()
-        {
-            Ok(schema) => schema,
-            Err(why) => {
-                return Ok(Change {
-                    unread: Some(format!("its new schema cannot be used: {why}")),
-                    ..change
-                });
+        let schemas = [Some(&version), kept_at.as_ref()].map(|version| {
+            let source = crd::schema(&change.after, version?);
+            source.is_object().then(|| Schema::new(source))
+        });
+        let (own, kept) = match schemas.map(Option::transpose) {
+            [Ok(own), Ok(kept)] => (own, kept),
+            [Err(why), _] | [_, Err(why)] => {
+                let unread = Some(format!("its new schema cannot be used: {why}"));
+                return Ok(Change { unread, ..change });
             }
         };
         let mut count = 0;
         let look = |resource: Value| {
             count += 1;
-            misfits.extend(schema.iter().flat_map(|it| it.misfits(resource.clone())));
+            let judge = |schema: &Schema| schema.misfits(resource.clone());
+            misfits.extend(
+                own.iter()
+                    .flat_map(judge)
+                    .chain(kept.iter().flat_map(judge).filter(|it| it.is_loss)),
+            );
         };
         match source.each(Query::new(&format!("{group}/{version}"), &kind, &plural), look).await {
             Err(failure) if !failure.transient || crd::has_webhook(live) => {

@@ -7,7 +7,7 @@ use funicular_catalog::read::{self, Builder};
 use funicular_catalog::{Bundle, Catalog, Contents, Entry, Property};
 use funicular_cluster::{Api, Query, Source};
 use funicular_core::fields::{items, word};
-use funicular_core::{Failure, Result};
+use funicular_core::{Failure, Result, text};
 use http::uri::PathAndQuery;
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -80,8 +80,9 @@ pub async fn read(
     api: &Api,
     source: &CatalogSource,
     state: &State,
+    allowed: &[String],
 ) -> Result<(Catalog, Vec<(String, Contents)>)> {
-    let (name, client) = (&source.full_name(), Client::connect(api, source).await?);
+    let (name, client) = (&source.full_name(), Client::connect(api, source, allowed).await?);
     let mut channels: BTreeMap<String, BTreeMap<String, Vec<Entry>>> = BTreeMap::new();
     let (mut builder, mut bundles, mut manifests) =
         (Builder::default(), HashMap::new(), Vec::new());
@@ -158,6 +159,19 @@ impl Served {
     }
 }
 
+/// A name, and a namespace if it has one.
+fn service_at(address: &str) -> Option<(&str, Option<&str>)> {
+    let labels: Vec<_> = address.split(':').next()?.split('.').collect();
+    let is_plain =
+        |it: &&str| !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    match labels[..] {
+        _ if !labels.iter().all(is_plain) => None,
+        [name] => Some((name, None)),
+        [name, namespace] | [name, namespace, "svc", ..] => Some((name, Some(namespace))),
+        _ => None,
+    }
+}
+
 async fn in_time<T, E: std::error::Error>(work: impl Future<Output = Result<T, E>>) -> Result<T> {
     let answer = tokio::time::timeout(TIMEOUT, work).await;
     answer
@@ -166,20 +180,22 @@ async fn in_time<T, E: std::error::Error>(work: impl Future<Output = Result<T, E
 }
 
 impl Client {
-    /// A server inside the cluster is reached through the API.
-    async fn connect(api: &Api, source: &CatalogSource) -> Result<Self> {
+    /// A server inside the cluster is reached through the API. Whoever may write a CatalogSource
+    /// must not choose what this machine connects to, so any other has to be `allowed`.
+    async fn connect(api: &Api, source: &CatalogSource, allowed: &[String]) -> Result<Self> {
         let (mut namespace, mut service) =
             (source.meta.namespace.clone(), source.meta.name.replace('.', "-"));
         if let Some(address) = source.address.as_ref().filter(|_| source.image.is_none()) {
-            match address.split([':', '.']).collect::<Vec<_>>()[..] {
-                [name, within, "svc", ..] => {
-                    (namespace, service) = (within.to_owned(), name.to_owned())
-                }
-                _ => {
-                    return Self::over(in_time(tokio::net::TcpStream::connect(address)).await?)
-                        .await;
-                }
+            if allowed.contains(address) {
+                return Self::over(in_time(tokio::net::TcpStream::connect(address)).await?).await;
             }
+            let remedy = format!(
+                "; to connect to it from here, pass --plain-http {}",
+                text::shell_word(address)
+            );
+            let (name, within) = service_at(address)
+                .ok_or_else(|| Failure::new(format!("its address is no Service{remedy}")))?;
+            (namespace, service) = (within.map_or(namespace, str::to_owned), name.to_owned());
         }
         let (labels, mut found) = ([("kubernetes.io/service-name", service.as_str())], None);
         let look = |slice: Value| {
@@ -237,5 +253,21 @@ impl Client {
     ) -> Result<T> {
         let mut last = T::default();
         self.each(method, words, |answer| last = answer).await.map(|()| last)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::service_at;
+
+    #[test]
+    fn only_a_name_of_the_clusters_dns_is_a_service() {
+        assert_eq!(service_at("ours:50051"), Some(("ours", None)));
+        for address in ["ours.olm:50051", "ours.olm.svc:50051", "ours.olm.svc.cluster.local"] {
+            assert_eq!(service_at(address), Some(("ours", Some("olm"))));
+        }
+        for address in ["127.0.0.1:1", "[::1]:1", "catalog.example.com:1", "a./b:1", ""] {
+            assert_eq!(service_at(address), None, "{address}");
+        }
     }
 }

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use funicular_catalog::Version;
-use funicular_core::fields::{annotation, items, name, some_word, word, words};
+use funicular_core::fields::{items, name, some_word, word, words};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use semver::VersionReq;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Condition, Meta, selector};
-use crate::kinds;
+use super::{Condition, Mark, Meta, selector};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,8 +21,7 @@ pub struct Extension {
     pub catalogs: LabelSelector,
     /// The range in its specification. Empty admits all.
     pub range: String,
-    /// While we pin it, the range that its owner gave it.
-    pub owners_range: Option<String>,
+    pub pin: Option<Mark>,
     pub checks_crds: bool,
     /// A bundle's name, and its version.
     pub installed: Option<(String, Version)>,
@@ -59,9 +57,7 @@ impl Extension {
             channels: words(&source["channels"]),
             catalogs: selector(&source["selector"]),
             range: word(&source["version"]),
-            owners_range: annotation(object, kinds::HELD)
-                .as_str()
-                .map(|it| it.split_once(' ').unwrap_or_default().1.to_owned()),
+            pin: Mark::of(object),
             checks_crds: spec["install"]["preflight"]["crdUpgradeSafety"]["enforcement"] != "None",
             installed: word(&bundle["version"])
                 .parse()
@@ -79,10 +75,20 @@ impl Extension {
             .find(|it| it.kind == "Progressing" && ["Retrying", "Blocked"].contains(&&*it.reason))
     }
 
-    /// The range to leave it with at `version`: its owner's, unless that would not admit it.
-    pub fn range_at(&self, version: &Version) -> String {
-        let owners = self.owners_range.as_ref().unwrap_or(&self.range);
-        if admits(owners, version) { owners.clone() } else { version.to_string() }
+    /// What our pin replaced, unless its owner has set another since.
+    pub fn owners_range(&self) -> &String {
+        self.pin.as_ref().filter(|it| it.ours == self.range).map_or(&self.range, |it| &it.owners)
+    }
+
+    /// The range to leave it with: its owner's, unless that is from before and would not admit what runs.
+    pub fn released_range(&self) -> String {
+        let owners = self.owners_range();
+        match &self.installed {
+            Some((_, version)) if *owners != self.range && !admits(owners, version) => {
+                version.to_string()
+            }
+            _ => owners.clone(),
+        }
     }
 }
 
@@ -139,6 +145,17 @@ impl ClusterCatalog {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_range_that_its_owner_set_during_the_pin_stays() {
+        let pin =
+            Mark { by: crate::state::Run::Operators, ours: "1.2.0".into(), owners: "1.x".into() };
+        let installed = Some((String::new(), Version::new(1, 2, 0)));
+        let pinned =
+            Extension { range: "1.2.0".into(), pin: Some(pin), installed, ..Extension::default() };
+        assert_eq!(pinned.released_range(), "1.x");
+        assert_eq!(Extension { range: "1.3.0".into(), ..pinned }.released_range(), "1.3.0");
+    }
 
     #[test]
     fn the_owners_range_comes_back_only_if_it_admits_the_version() {

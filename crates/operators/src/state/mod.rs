@@ -1,6 +1,7 @@
 //! What is installed in a cluster, and how it is doing. Plain data, without secrets.
 
 mod extension;
+mod mark;
 mod olm;
 mod record;
 
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use extension::{ClusterCatalog, Extension};
+pub use mark::{Mark, Run};
 pub use olm::{CatalogSource, Csv, Group, InstallPlan, Subscription, UnpackJob};
 pub use record::{Record, Revision};
 

@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Condition, Meta, selector};
+use super::{Condition, Mark, Meta, selector};
 use crate::kinds;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Subscription {
     pub catalog: String,
     pub is_automatic: bool,
     /// It was Automatic until we made it Manual.
-    pub is_held: bool,
+    pub hold: Option<Mark>,
     /// That a CSV is named here says only that it was once there.
     pub installed: Option<String>,
     pub current: Option<String>,
@@ -44,6 +44,7 @@ pub struct Csv {
     pub is_copy: bool,
     /// Where it says that its operator runs.
     pub home: Option<String>,
+    pub copied_from: Option<String>,
     pub crds: Vec<String>,
     pub deployments: Vec<(String, LabelSelector)>,
 }
@@ -54,6 +55,8 @@ pub struct InstallPlan {
     pub meta: Meta,
     pub generation: usize,
     pub is_approved: bool,
+    /// An older OLM makes the plan first, and fetches its manifests then.
+    pub is_unpacking: bool,
     pub phase: String,
     pub message: String,
     pub bundles: Vec<String>,
@@ -93,7 +96,7 @@ impl Subscription {
             channel: word(&spec["channel"]),
             catalog: format!("{}/{}", word(&spec["sourceNamespace"]), word(&spec["source"])),
             is_automatic: spec["installPlanApproval"] != "Manual",
-            is_held: !annotation(object, kinds::HELD).is_null(),
+            hold: Mark::of(object),
             installed: some_word(&status["installedCSV"]),
             current: some_word(&status["currentCSV"]),
             plan: some_word(&status["installPlanRef"]["name"])
@@ -131,6 +134,7 @@ impl Csv {
         let recent =
             items(&status["conditions"]).iter().rev().take(3).map(|it| word(&it["reason"]));
         let deployments = items(&spec["install"]["spec"]["deployments"]).iter();
+        let copied_from = some_word(label(object, "olm.copiedFrom"));
         Self {
             bundle: Arc::new(bundle),
             replaces: some_word(&spec["replaces"]),
@@ -139,7 +143,7 @@ impl Csv {
                 && recent.chain([reason.clone()]).any(|it| it == "OwnerConflict"),
             unmet: unmet(&status["requirementStatus"]),
             is_copy: reason == "Copied"
-                || !label(object, "olm.copiedFrom").is_null()
+                || copied_from.is_some()
                 || home.as_ref().is_some_and(|it| *it != meta.namespace),
             crds: items(&spec["customresourcedefinitions"]["owned"])
                 .iter()
@@ -152,6 +156,7 @@ impl Csv {
             phase,
             reason,
             home,
+            copied_from,
         }
     }
 
@@ -197,6 +202,11 @@ impl InstallPlan {
             meta: Meta::of(object),
             generation: count(&spec["generation"]),
             is_approved: spec["approved"] == true,
+            is_unpacking: items(&status["plan"]).is_empty()
+                || items(&status["bundleLookups"])
+                    .iter()
+                    .flat_map(|it| items(&it["conditions"]))
+                    .any(|it| it["type"] == "BundleLookupPending" && it["status"] == "True"),
             phase: word(&status["phase"]),
             message: failure.map_or_else(|| prose(&status["message"]), |it| it.why().to_owned()),
             bundles: words(&spec["clusterServiceVersionNames"]),

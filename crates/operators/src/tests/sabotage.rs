@@ -7,7 +7,7 @@ use futures::FutureExt;
 use serde_json::json;
 
 use crate::action::Deed;
-use crate::state::{Csv, Subscription};
+use crate::state::{Csv, Mark, Run, Subscription};
 use crate::{Action, Library, Operators, Snapshot, State, Verb, Verifier, Wish};
 
 /// Under OLM v0, a mesh whose next version needs the next tracer, and which supports OpenShift 4.16.
@@ -65,7 +65,10 @@ fn no_step_can_be_left_out() {
     };
     assert!(without(|it| it.deed == Deed::HoldSubscription).contains("is not held"));
     assert!(without(|it| it.deed == Deed::ReleaseOperator).contains("is never released"));
-    assert!(without(|it| it.package == "tracer" && matches!(it.deed, Deed::AwaitOperator { .. })).contains("is left without tracer >=2.0.0"), "{:?}", sound.stages);
+    assert!(
+        without(|it| it.package == "tracer" && matches!(it.deed, Deed::AwaitOperator { .. }))
+            .contains("is left without tracer >=2.0.0")
+    );
     assert!(
         without(|it| matches!(it.deed, Deed::AwaitOperator { .. }))
             .contains("nothing waits for mesh.v3.0.0")
@@ -91,4 +94,28 @@ fn the_cluster_cannot_go_before_an_operator_that_does_not_support_it() {
     assert_eq!(snapshot.moves().last().unwrap().bundle, "mesh.v2.0.0");
     assert_eq!(violations(stages.len()), "");
     assert!(violations(1).contains("supports OpenShift only up to 4.16"));
+}
+
+#[test]
+fn a_run_releases_only_the_holds_of_its_own_kind() {
+    let hops = vec![(Version::new(4, 16, 1), goal().version())];
+    for (verb, by, releases) in [
+        (Verb::Accompany(Vec::new()), Run::Operators, 0),
+        (Verb::Accompany(Vec::new()), Run::Cluster, 2),
+        (Verb::Accompany(hops), Run::Operators, 0),
+        (Verb::Upgrade, Run::Operators, 2),
+        (Verb::Upgrade, Run::Cluster, 0),
+    ] {
+        let mut snapshot = snapshot(verb);
+        for it in &mut snapshot.state.subscriptions {
+            it.is_automatic = false;
+            it.hold = Some(Mark { by, ours: "Manual".into(), owners: "Automatic".into() });
+        }
+        let plan = Operators::plan(&snapshot, &goal());
+        assert_eq!(
+            plan.steps().filter(|it| it.action.deed == Deed::ReleaseOperator).count(),
+            releases
+        );
+        assert_eq!(Operators::verify(&snapshot, &goal(), &plan), [""; 0]);
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use funicular_policy::{About, Command, Gate, Hook, Hooks, Line, Moment, Policy, Probe};
 
-use crate::{ask, assert_says, objection, sendable};
+use crate::{ask, assert_says, objection};
 
 fn shell(line: &str, folder: &Path) -> Command {
     Command { line: Line::Shell(line.into()), folder: folder.into() }
@@ -98,7 +98,7 @@ async fn a_hook_learns_its_subject_from_the_environment() {
     };
     let hooks = hooks(Moment::AfterNode, &["env | grep ^FUNICULAR_ | sort > seen"], folder.path());
     assert!(hooks.has(Moment::AfterNode) && !hooks.has(Moment::BeforeNode));
-    sendable(hooks.run(Moment::AfterNode, &about, Some(false))).await.unwrap();
+    hooks.run(Moment::AfterNode, &about, Some(false)).await.unwrap();
     let seen = fs::read_to_string(folder.path().join("seen")).unwrap();
     for pair in [
         "ADDRESS=a",

@@ -20,13 +20,9 @@ impl Objects for Cluster {
     }
 }
 
-fn sendable<F: Future + Send>(future: F) -> F {
-    future
-}
-
 async fn ask(gate: &Gate) -> Option<String> {
     let cluster = Cluster(Err(Failure::new("no cluster")));
-    sendable(gate.objection(&About::default(), &cluster)).await
+    gate.objection(&About::default(), &cluster).await
 }
 
 async fn objection(probe: Probe) -> Option<String> {

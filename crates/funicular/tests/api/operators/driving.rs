@@ -96,3 +96,36 @@ fn o4_and_o7_olm_is_not_set_going_on_bad_resources_and_a_crash_stops_the_run() -
     assert_eq!(world.get("subscriptions", APPROVALS)?, "Manual");
     world.expect("operators check", 0, &["[operator-run-unfinished]"]).map(drop)
 }
+
+#[test]
+#[ignore = "API tier: run `cargo xtask test`"]
+fn a_gate_that_fails_after_the_last_hop_keeps_the_hold_until_it_passes() -> Result<()> {
+    let (desk, first) = (Desk::start()?, Bundle::new("awl", "1.0.0"));
+    let world = World::start(&desk, Manager::Olm, &[&first])?;
+    world.install(&[&first])?;
+    let second = first.next("1.1.0").with(|it| it.channels = vec!["next"]);
+    let beyond = second.next("2.0.0").with(|it| it.csv["spec"]["minKubeVersion"] = "1.99.0".into());
+    world.publish(&[&second, &beyond])?;
+    world.expect("operators upgrade awl --channel next --yes", 3, &["[operator-stops-short]"])?;
+
+    let version = |wanted: &str| {
+        let csv = json!({ "apiVersion": "operators.coreos.com/v1alpha1", "kind": "ClusterServiceVersion", "namespace": "operators", "field": "spec.version", "equals": wanted });
+        world.set_gate(&json!({ "name": "picky", "timeout": "2s", "object": csv }))
+    };
+    let upgrade = "operators upgrade awl@1.1.0 --channel next --yes";
+    version("0.1.0")?;
+    world.expect(upgrade, 1, &["may take it further", "picky"])?;
+    assert_eq!(world.get("subscription/awl", ".spec.channel")?, "stable");
+    version("1.0.0")?;
+    for _ in 0..2 {
+        world.expect(upgrade, 1, &["picky"])?;
+        assert_eq!(
+            [world.deployed("awl")?, world.get("subscriptions", APPROVALS)?],
+            ["1.1.0", "Manual"]
+        );
+    }
+    version("1.1.0")?;
+    world.expect(upgrade, 0, &[])?;
+    assert_eq!(world.get("subscriptions", APPROVALS)?, "Automatic");
+    Ok(())
+}

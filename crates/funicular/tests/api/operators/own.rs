@@ -39,12 +39,21 @@ fn o1_o3_and_o5_a_stored_version_is_migrated_or_refused_and_a_selector_is_a_step
     let second = first.next("1.5.0").serving(&["v1alpha1", "v1"]);
     let third = second.next("2.0.0").serving(&["v1"]).with_another_selector();
     let leap = first.next("1.9.0").serving(&["v1"]).with(|it| it.channels = vec!["fast"]);
-    let world = installed(&desk, &[&first, &second, &third, &leap])?;
+    let mut forgetful = second.clone().with(|it| it.channels = vec!["lossy"]).next("1.6.0");
+    forgetful.csv["spec"]["replaces"] = first.name().into();
+    forgetful.crd["spec"]["versions"][1]["schema"]["openAPIV3Schema"]["properties"]["spec"] =
+        json!({ "type": "object" });
+    let world = installed(&desk, &[&first, &second, &third, &leap, &forgetful])?;
     let (id, before) = (world.get("ingot/ours", ".metadata.uid")?, revisions(&world)?);
     world.expect(
         "operators upgrade ingot --channel fast --yes",
         3,
         &["[crd-drops-stored-version]", "Migrate first", "v1alpha1"],
+    )?;
+    world.expect(
+        "operators upgrade ingot --channel lossy --yes",
+        3,
+        &["[resource-loses-fields]", "ours .spec.size"],
     )?;
     world.expect("operators upgrade ingot --yes", 3, &["[crd-needs-migration]"])?;
     assert_eq!(revisions(&world)?, before);

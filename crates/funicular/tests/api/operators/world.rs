@@ -66,9 +66,7 @@ impl<'a> World<'a> {
             world.apply(&json!({ "apiVersion": "operators.coreos.com/v1", "kind": "OperatorGroup", "metadata": { "name": "own" }, "spec": { "targetNamespaces": [NAMESPACE] } }))?;
         }
         let peer = if manager == Manager::Olm { Peer::start(desk)? } else { None };
-        let (has_stand_in, catalogs) =
-            (world.has_olm() && peer.is_none(), peer.is_none().then_some("catalog"));
-        desk.configure(&json!({ "operators": { "catalogs": catalogs, "registries": false }, "timeouts": { "idle": "90s" } }))?;
+        let has_stand_in = world.has_olm() && peer.is_none();
         world.peer.replace(peer);
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -106,11 +104,23 @@ impl<'a> World<'a> {
         std::fs::create_dir_all(self.path("catalog"))?;
         std::fs::write(self.path("catalog/catalog.json"), Bundle::catalog(&stage.bundles, false))?;
         let address = self.peer.borrow_mut().as_mut().map(|it| it.serve(self.desk)).transpose()?;
+        let (catalogs, allowed) =
+            (address.is_none().then_some("catalog"), Vec::from_iter(&address));
+        let operators = json!({ "catalogs": catalogs, "plainHttp": allowed, "registries": false });
+        self.configure(&json!({ "operators": operators, "timeouts": { "idle": "90s" } }))?;
         if self.has_olm() {
             let spec = json!({ "sourceType": "grpc", "address": address.unwrap_or_else(|| "127.0.0.1:1".into()) });
             self.apply(&json!({ "apiVersion": "operators.coreos.com/v1alpha1", "kind": "CatalogSource", "metadata": { "name": "ours" }, "spec": spec }))?;
         }
         Ok(())
+    }
+
+    /// Until the next `publish`.
+    pub fn set_gate(&self, gate: &Value) -> Result<()> {
+        let mut config: Value =
+            serde_json::from_slice(&std::fs::read(self.path("funicular.yaml"))?)?;
+        config["gates"] = json!([gate]);
+        self.configure(&config)
     }
 
     pub fn while_csvs_stand_still(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {

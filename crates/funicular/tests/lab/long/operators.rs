@@ -30,8 +30,11 @@ fn a_crashing_version_gives_way_and_an_operator_moves_before_the_cluster() -> Re
     assert_eq!(run.finish()?, Some(0));
     assert!(site.lab.kubectl(&["version"])?.contains("Server Version: v1.34.3"));
     assert_eq!(reconciled(site, "mesh", "3.0.0")?, mesh);
-    let conversion = ["get", "crd/gauges.gauge.example.com", "-o", "jsonpath={.spec.conversion.strategy}"];
+    let conversion =
+        ["get", "crd/gauges.gauge.example.com", "-o", "jsonpath={.spec.conversion.strategy}"];
     assert_eq!(site.lab.kubectl(&conversion)?, "Webhook");
-    wait_for("a conversion", 60, || site.lab.kubectl(&["get", "gauges.v1.gauge.example.com/ours"]))?;
+    wait_for("a conversion", 60, || {
+        site.lab.kubectl(&["get", "gauges.v1.gauge.example.com/ours"])
+    })?;
     site.expect("operators rollback gauge --yes", 3, &["[crd-blocks-rollback]"]).map(drop)
 }
