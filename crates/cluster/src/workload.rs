@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 
 use funicular_core::{Failure, Image, Result};
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet};
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
@@ -17,6 +17,7 @@ use crate::api::{call, list};
 use crate::authors::is_edited;
 
 const NAMESPACE: &str = "kube-system";
+const REVISION: &str = "deployment.kubernetes.io/revision";
 /// One restart can be bad luck.
 const CRASH_LOOP_RESTARTS: i32 = 3;
 
@@ -36,6 +37,9 @@ pub struct Workload {
     pub selector: LabelSelector,
     #[serde(skip)]
     pub namespace: String,
+    /// Of a Deployment. It is empty until its controller has seen the last change.
+    #[serde(skip)]
+    pub revision: Option<String>,
     /// Its path in the API.
     pub path: String,
     /// The name of its first container.
@@ -71,7 +75,15 @@ impl Workload {
             updated: status.updated_replicas.unwrap_or(0),
             available: status.available_replicas.unwrap_or(0),
         };
-        Self::new("deployments", &metadata, spec.template, spec.selector, &counts)
+        let revision = metadata
+            .annotations
+            .as_ref()
+            .and_then(|it| it.get(REVISION))
+            .filter(|_| status.observed_generation >= metadata.generation);
+        Self {
+            revision: Some(revision.cloned().unwrap_or_default()),
+            ..Self::new("deployments", &metadata, spec.template, spec.selector, &counts)
+        }
     }
 
     pub async fn daemon_set(api: &Api, name: &str) -> Result<Option<Self>> {
@@ -117,6 +129,7 @@ impl Workload {
             container: container.name,
             path: format!("/apis/apps/v1/namespaces/{namespace}/{resource}/{name}"),
             namespace,
+            revision: None,
             is_edited: is_edited(metadata, "/f:spec/f:template/f:spec"),
             has_old_pods,
             managed_by: label("app.kubernetes.io/managed-by").or_else(|| {
@@ -138,16 +151,28 @@ impl Workload {
         call(format!("set the image {image}"), api.client.request_text(request)).await.map(drop)
     }
 
-    /// Looks among the pods of the current image for one that is not ready. One that keeps crashing
+    /// Looks among the pods of the current template for one that is not ready. One that keeps crashing
     /// is a failure, with its last lines; any other is described.
     pub async fn laggard(&self, api: &Api) -> Result<Option<String>> {
         let selector = Selector::try_from(self.selector.clone())
             .map_err(|e| Failure::cannot("read a selector", &e))?;
         let pods = kube::Api::<Pod>::namespaced(api.client.clone(), &self.namespace);
-        let mut unready = list(&pods, ListParams::default().labels_from(&selector), |pod| {
+        let (own, mut newest) = (ListParams::default().labels_from(&selector), None);
+        if let Some(revision) = &self.revision {
+            // Two templates can differ in their arguments alone.
+            let sets = kube::Api::<ReplicaSet>::namespaced(api.client.clone(), &self.namespace);
+            let is_newest = |it: ReplicaSet| {
+                it.uid().filter(|_| it.annotations().get(REVISION) == Some(revision))
+            };
+            newest = Some(list(&sets, own.clone(), is_newest).await?);
+        }
+        let mut unready = list(&pods, own, |pod| {
             let image = pod.spec.as_ref()?.containers.first()?.image.as_deref();
             let current = image == self.image.as_ref().map(Image::as_str)
-                && pod.metadata.deletion_timestamp.is_none();
+                && pod.metadata.deletion_timestamp.is_none()
+                && newest.as_ref().is_none_or(|sets| {
+                    pod.owner_references().iter().any(|it| sets.contains(&it.uid))
+                });
             let name = pod.name_any();
             let container =
                 pod.status?.container_statuses?.into_iter().find(|container| !container.ready)?;

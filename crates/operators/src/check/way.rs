@@ -163,6 +163,9 @@ fn of_shortfall(
     }
     let remedy = match lack {
         Lack::Edge => "Name another version, channel or catalog.",
+        Lack::Fit if wish.channel.is_some() => {
+            "Name its dependencies too, for them to change their channel, or add a catalog that has what is needed."
+        }
         Lack::Fit => "Add a catalog that has what is needed, or name other versions.",
         Lack::Platform => "Name an earlier version, or upgrade the cluster first.",
     };

@@ -62,7 +62,6 @@ fn o1_o3_and_o5_a_stored_version_is_migrated_or_refused_and_a_selector_is_a_step
         "apply 1.5.0 in place of 1.0.0",
         "apply 2.0.0 in place of 1.5.0",
         "recreate Deployment ingot",
-        "POINT OF NO RETURN",
     ];
     world.expect("operators upgrade ingot --yes --accept crd-needs-migration", 0, &steps)?;
     assert_eq!(world.deployed("ingot")?, "2.0.0");
@@ -257,7 +256,7 @@ fn o3_and_o5_in_the_real_bundles_that_they_were_reported_of() -> Result<()> {
     )?;
     let before = revisions(&world)?;
     world.expect(
-        "operators upgrade kuadrant-operator@0.4.0 --channel stable --yes",
+        "operators upgrade kuadrant-operator@0.4.0 authorino-operator@0.9.0 limitador-operator@0.6.0 --channel stable --yes",
         3,
         &["[crd-drops-stored-version]", "Migrate first"],
     )?;

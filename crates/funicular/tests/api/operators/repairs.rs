@@ -8,6 +8,8 @@ use super::olm::NAMESPACE;
 use super::world::{Manager, World};
 use crate::desk::Desk;
 
+/// By version, since kubectl remembers one that has since been dropped.
+const INGOTS: &str = "deployments,ingots.v1.ingot.example.com";
 const IDS: &str = ".items[*].metadata.uid";
 
 /// F3. `spoil` is to wedge the upgrade of the mesh's dependency to the bundle that it is given.
@@ -126,7 +128,7 @@ fn fail_a_plan(desk: &Desk) -> Result<(World<'_>, Bundle)> {
 fn a_failed_plan_is_resumed_once_its_resources_are_migrated() -> Result<()> {
     let desk = Desk::start()?;
     let (world, last) = fail_a_plan(&desk)?;
-    let before = world.get("deployments,ingots", IDS)?;
+    let before = world.get(INGOTS, IDS)?;
     world.expect(
         "operators repair --yes",
         1,
@@ -134,8 +136,8 @@ fn a_failed_plan_is_resumed_once_its_resources_are_migrated() -> Result<()> {
     )?;
     world.expect("operators repair --yes --accept repair-resume-plan", 0, &[])?;
     world.runs(&last)?;
-    assert_eq!(world.get("deployments,ingots", IDS)?, before);
-    assert_eq!(world.get("ingot/ours", ".spec.size")?, "5");
+    assert_eq!(world.get(INGOTS, IDS)?, before);
+    assert_eq!(world.get("ingots.v1.ingot.example.com/ours", ".spec.size")?, "5");
     Ok(())
 }
 
@@ -144,7 +146,7 @@ fn a_failed_plan_is_resumed_once_its_resources_are_migrated() -> Result<()> {
 fn an_upgrade_whose_plan_was_deleted_is_planned_anew() -> Result<()> {
     let desk = Desk::start()?;
     let (world, last) = fail_a_plan(&desk)?;
-    let before = world.get("deployments,ingots", IDS)?;
+    let before = world.get(INGOTS, IDS)?;
     world.expect("operators repair --yes", 1, &["trim its storedVersions"])?;
     world.kubectl(&format!(
         "delete installplan {}",
@@ -157,7 +159,7 @@ fn an_upgrade_whose_plan_was_deleted_is_planned_anew() -> Result<()> {
         &["point Subscription ingot back at ingot.v1.5.0"],
     )?;
     world.runs(&last)?;
-    ensure!(world.get("deployments,ingots", IDS)? == before, "something was made anew");
+    ensure!(world.get(INGOTS, IDS)? == before, "something was made anew");
     Ok(())
 }
 

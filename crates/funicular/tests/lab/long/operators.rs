@@ -20,6 +20,7 @@ fn a_crashing_version_gives_way_and_an_operator_moves_before_the_cluster() -> Re
     site.expect("operators upgrade mesh --channel broken --yes", 1, &said)?;
     site.expect("operators check", 0, &["3.0.0"])?;
 
+    site.expect("operators plan gauge", 0, &["POINT OF NO RETURN"])?;
     let mut run = site.begin("upgrade --to 1.34.3")?;
     run.until(&["step-finished", "await-operator"])?;
     reconciled(site, "gauge", "2.0.0")?;
