@@ -23,8 +23,7 @@ pub fn verify(snapshot: &Snapshot, goal: &Goal, plan: &Plan<Action>) -> Vec<Stri
         Err(fault) => return vec![fault],
     };
     let cluster = &snapshot.version;
-    let waiting =
-        cluster.request.as_ref().filter(|_| cluster.is_ours || cluster.refusal().is_none());
+    let waiting = cluster.standing_request();
     let asked = [Some(cluster.desired.version), waiting.and_then(|it| it.version)];
     let updates = plan.steps().filter_map(|step| match step.action {
         Action::Update { version, .. } => Some((step, version, asked.contains(&Some(version)))),

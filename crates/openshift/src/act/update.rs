@@ -12,8 +12,7 @@ use crate::snapshot::{Request, Snapshot};
 
 fn is_asked_for(now: &Snapshot, version: Version) -> bool {
     let cluster = &now.version;
-    let waiting =
-        cluster.request.as_ref().filter(|_| cluster.is_ours || cluster.refusal().is_none());
+    let waiting = cluster.standing_request();
     cluster.desired.version == version || waiting.is_some_and(|it| it.version == Some(version))
 }
 

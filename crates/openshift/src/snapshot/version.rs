@@ -145,6 +145,11 @@ impl ClusterVersion {
         matches!(&self.history[..], [new, old, ..] if !new.is_completed && new.version == old.version && new.image != old.image)
     }
 
+    /// The request, unless it is another's and has been refused.
+    pub fn standing_request(&self) -> Option<&Request> {
+        self.request.as_ref().filter(|_| self.is_ours || self.refusal().is_none())
+    }
+
     /// Why the waiting request is not taken up. `observedGeneration` lags a refusal by minutes, so
     /// the message must show which request it is about.
     pub fn refusal(&self) -> Option<&Condition> {
