@@ -1,9 +1,10 @@
 //! Reading and writing single objects of kinds that have no type here.
 
 use funicular_core::{Failure, Result, fields};
+use http::header::{CONTENT_TYPE, HeaderValue};
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::api::call;
 use crate::{Api, Query, is_unserved};
@@ -50,6 +51,28 @@ impl Api {
     pub async fn merge(&self, kind: Query<'_>, name: &str, patch: &Value) -> Result<()> {
         let request = Request::new(kind.path()).patch(name, &strictly(), &Patch::Merge(patch));
         self.send(format!("change {} {name}", kind.kind), request).await
+    }
+
+    /// Sets a field of the specification, unless that has changed since the object was `read`. It
+    /// gets through while a controller writes to the status without pause, which `merge` would not.
+    pub async fn amend(
+        &self,
+        kind: Query<'_>,
+        read: &Value,
+        field: &str,
+        value: Value,
+    ) -> Result<()> {
+        let name = fields::name(read);
+        let same = |key| json!({ "op": "test", "path": format!("/metadata/{key}"), "value": read["metadata"][key] });
+        let set = json!({ "op": "add", "path": format!("/spec/{field}"), "value": value });
+        let operations = Patch::Merge([same("uid"), same("generation"), set]);
+        let request =
+            Request::new(kind.path()).patch(&name, &strictly(), &operations).map(|mut it| {
+                it.headers_mut()
+                    .insert(CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
+                it
+            });
+        self.send(format!("change {} {name} as it was read", kind.kind), request).await
     }
 
     pub async fn merge_status(&self, kind: Query<'_>, name: &str, patch: &Value) -> Result<()> {

@@ -46,9 +46,8 @@ impl<'a> Router<'a> {
     /// The update that the cluster is on, or is about to begin.
     pub fn requested(&self) -> Option<Hop<'a>> {
         let cluster = &self.snapshot.version;
-        let to = match cluster.standing_request() { Some(request) => {
-                Payload { version: request.version?, image: request.image.clone() }
-            }
+        let to = match cluster.standing_request() {
+            Some(request) => Payload { version: request.version?, image: request.image.clone() },
             None => self.snapshot.is_updating().then(|| cluster.desired.clone())?,
         };
         Some(Hop {

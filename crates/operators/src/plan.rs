@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use funicular_catalog::Choice;
 use funicular_catalog::route::{Hop, Move};
 use funicular_core::{Plan, Stage, Step, Version, text};
 
@@ -141,16 +142,16 @@ fn arrival(site: &Site, it: &Move, recreated: &[String]) -> Vec<Step<Action>> {
         .collect()
 }
 
-fn following(Snapshot { state, .. }: &Snapshot, leg: &Leg) -> Vec<Step<Action>> {
-    let clashes = |it: &Move| {
-        let csv = state.csv(
-            &leg.site.namespace_of(state, &crate::Wish::default(), &it.to.bundle.package),
-            &it.to.bundle.name,
-        );
-        csv.into_iter()
-            .flat_map(|csv| state.clashes_of(csv))
-            .map(|it| it.meta.name.clone())
-            .collect::<Vec<_>>()
+fn following(snapshot @ Snapshot { state, .. }: &Snapshot, leg: &Leg) -> Vec<Step<Action>> {
+    let clashes = |Move { to: Choice { bundle, .. }, .. }: &Move| {
+        let namespace = leg.site.namespace_of(state, &crate::Wish::default(), &bundle.package);
+        match state.csv(&namespace, &bundle.name) {
+            Some(csv) => state.clashes_of(csv).iter().map(|it| it.meta.name.clone()).collect(),
+            None => snapshot
+                .evidence(&leg.site, &bundle.name)
+                .map(|it| it.recreated.clone())
+                .unwrap_or_default(),
+        }
     };
     leg.under_way.iter().flat_map(|it| arrival(&leg.site, it, &clashes(it))).collect()
 }

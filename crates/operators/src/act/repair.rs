@@ -3,6 +3,7 @@
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::time::Duration;
 
 use funicular_cluster::{Api, Query};
 use funicular_core::fields::revision;
@@ -20,6 +21,9 @@ use crate::{Wish, check, kinds};
 
 /// The annotation of a saved list. Its value is the version of the format.
 const SAVED: (&str, &str) = ("funicular.dev/saved", "v1");
+/// When OLM ends a resolution, it writes back the status that each Subscription had at the start,
+/// whatever has happened since. So a change of one is looked at again after this long.
+const RESOLUTION: Duration = Duration::from_secs(3);
 
 impl Acting<'_> {
     pub(super) async fn repair(
@@ -29,7 +33,7 @@ impl Acting<'_> {
         repair: &Repair,
         cx: &Context,
     ) -> Result<()> {
-        // An object in a flapping state changes every second, so a conflict is no reason to give up.
+        let mut is_made = false;
         let attempt = async || {
             let api = &self.api().await?;
             // Read first: a write that then succeeds is to an object that has not changed since the diagnosis.
@@ -38,12 +42,19 @@ impl Acting<'_> {
                 objects.extend(api.read(kind, name).await?);
             }
             if !self.is_called_for(repair).await? {
-                return Ok(Seen::Done(false));
+                return Ok(Seen::Done(()));
             }
             self.save(&objects, cx).await?;
-            write(api, repair, &objects, cx).await.map(|()| Seen::Done(true))
+            write(api, repair, &objects, cx).await?;
+            is_made = true;
+            if !matches!(repair, Repair::Adopt { .. } | Repair::Rewind { .. }) {
+                return Ok(Seen::Done(()));
+            }
+            tokio::time::sleep(RESOLUTION).await;
+            Ok(Seen::NotYet("OLM has written over it".into()))
         };
-        if !cx.wait("a moment when nothing else writes", attempt).await? {
+        cx.wait("a moment when nothing else writes", attempt).await?;
+        if !is_made {
             cx.note("it is no longer called for, and was not made").await;
             return Ok(());
         }
@@ -131,8 +142,7 @@ async fn write(api: &Api, repair: &Repair, objects: &[Value], cx: &Context) -> R
         let Some(object) = objects.iter().find(|it| it["kind"] == kind.kind) else { continue };
         match repair {
             Repair::Relink { replaces, .. } => {
-                api.merge(kind, name, &guarded(object, "spec", json!({ "replaces": replaces })))
-                    .await?
+                api.amend(kind, object, "replaces", json!(replaces)).await?
             }
             Repair::MigrateStorage { crd } => migrate::migrate(api, crd, cx).await?,
             Repair::Nudge { subscription } => nudge(api, subscription).await?,

@@ -10,6 +10,7 @@ pub mod stored;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use funicular_catalog::route::Move;
 use funicular_catalog::{Catalog, Contents, Platform, Version};
 use funicular_cluster::Source;
 use funicular_core::Result;
@@ -57,7 +58,11 @@ impl Snapshot {
         let mut snapshot = Self { state, wish, catalogs, unread, work, evidence: BTreeMap::new() };
         let mut inspector = Inspector::new(source, &snapshot.state, &snapshot.wish);
         for leg in &snapshot.work.legs {
-            for step in leg.route.hops.iter().flatten() {
+            // What is approved, and has no CSV yet, shows only in its InstallPlan.
+            let is_unborn = |it: &&Move| matches!(&leg.site, Site::Namespace(namespace) if snapshot.state.csv(namespace, &it.to.bundle.name).is_none());
+            for step in
+                leg.under_way.iter().filter(is_unborn).chain(leg.route.hops.iter().flatten())
+            {
                 let contents = library.contents(api, &snapshot.state, &leg.site, &step.to).await;
                 let mut evidence =
                     inspector.inspect(&leg.site, &step.to.bundle, contents, leg.platform).await?;

@@ -20,7 +20,7 @@ fn an_operator_moves_before_each_hop_that_it_would_not_support() -> Result<()> {
     let first = up_to(Bundle::new("kiln", "1.0.0"), "4.14");
     let second = up_to(first.next("2.0.0"), "4.15");
     let third = up_to(second.next("3.0.0"), "4.16");
-    let world = World::start(&cluster, Manager::Olm, &[&first])?;
+    let world = World::start(&cluster, Manager::StandInOlm, &[&first])?;
     world.install(&[&first])?;
     world.set_approval("kiln", "Manual")?;
     world.expect("operators check", 0, &["[operator-ceiling]"])?;

@@ -36,7 +36,11 @@ fn o1_every_hop_is_approved_in_turn_and_a_killed_run_resumes() -> Result<()> {
     world.expect("operators abort", 0, &["undone: operators/tracer"])?;
     assert_eq!(world.get("subscriptions", APPROVALS)?, "Manual Automatic");
 
-    world.begin("operators upgrade mesh")?.until(&["step-finished", "approve-plan"])?;
+    // The plan is approved, and none of its CSVs is there yet to show a selector.
+    world.while_stand_ins_rest(|| {
+        world.begin("operators upgrade mesh")?.until(&["step-finished", "approve-plan"])?;
+        world.expect("operators plan mesh", 0, &["recreate Deployment tracer"]).map(drop)
+    })?;
     world.expect("operators upgrade mesh --yes", 0, &["exactly mesh.v3.0.0"])?;
     assert_eq!([world.deployed("mesh")?, world.deployed("tracer")?], ["3.0.0", "2.0.0"]);
     assert_eq!(

@@ -246,14 +246,15 @@ fn o3_and_o5_in_the_real_bundles_that_they_were_reported_of() -> Result<()> {
         0,
         &["authorino-operator", "limitador-operator"],
     )?;
-    // The publisher has since withdrawn this edge.
-    let csv = world.path(
-        "catalog/kuadrant-operator/0.4.0/manifests/kuadrant-operator.clusterserviceversion.yaml",
-    );
-    std::fs::write(
-        &csv,
-        format!("{}  replaces: kuadrant-operator.v0.3.1\n", std::fs::read_to_string(&csv)?),
-    )?;
+    // As they are published today, no edge leads from these two versions into the channel stable.
+    for (package, from, to) in [("kuadrant", "0.3.1", "0.4.0"), ("authorino", "0.7.0", "0.9.0")] {
+        let package = format!("{package}-operator");
+        let csv = world.path(&format!(
+            "catalog/{package}/{to}/manifests/{package}.clusterserviceversion.yaml"
+        ));
+        let edge = format!("  skips: [{package}.v{from}]\n");
+        std::fs::write(&csv, std::fs::read_to_string(&csv)? + &edge)?;
+    }
     let before = revisions(&world)?;
     world.expect(
         "operators upgrade kuadrant-operator@0.4.0 authorino-operator@0.9.0 limitador-operator@0.6.0 --channel stable --yes",

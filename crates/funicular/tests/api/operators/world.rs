@@ -123,6 +123,11 @@ impl<'a> World<'a> {
         self.configure(&config)
     }
 
+    pub fn while_stand_ins_rest(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _stage = lock(&self.stage);
+        work()
+    }
+
     pub fn while_csvs_stand_still(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         lock(&self.stage).csvs_stand_still = true;
         self.peer.borrow_mut().iter_mut().for_each(|it| it.csv_controller = None);
