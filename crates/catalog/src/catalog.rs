@@ -126,9 +126,9 @@ impl Package {
     pub fn former(&self, version: &Version) -> Arc<Bundle> {
         self.at(version).cloned().unwrap_or_else(|| {
             let entries = self.channels.values().flat_map(Channel::entries);
-            let mut names = entries.flat_map(|it| it.replaces.iter().chain(&it.skips));
+            let mut targets = entries.flat_map(|it| it.replaces.iter().chain(&it.skips));
             let ends = [format!(".v{version}"), format!(".{version}")];
-            let named = names.find(|name| {
+            let named = targets.find(|name| {
                 !self.bundles.contains_key(*name) && ends.iter().any(|end| name.ends_with(end))
             });
             let name = named.cloned().unwrap_or_else(|| format!("{}.v{version}", self.name));

@@ -43,7 +43,7 @@ impl Entry {
 
 impl Channel {
     /// The error says what is wrong with the graph, as in "has 2 heads".
-    pub fn new(entries: Vec<Entry>) -> Result<Self, String> {
+    pub fn new(entries: &[Entry]) -> Result<Self, String> {
         let mut by_name = HashMap::new();
         if let Some(twice) =
             entries.iter().find(|&it| by_name.insert(it.name.as_str(), it).is_some())

@@ -236,10 +236,10 @@ impl Planner<'_> {
                     !it.is_leaving()
                         && (state.predecessor(it).is_some() || (is_held && !it.has_succeeded()))
                 };
-                let moves = state.csvs_in(namespace).filter(is_arriving).filter_map(|it| {
+                let arriving = state.csvs_in(namespace).filter(is_arriving).filter_map(|it| {
                     moved(&it.bundle.package, state.predecessor(it).map(|it| it.bundle.clone()))
                 });
-                route::in_order(moves.collect())
+                route::in_order(arriving.collect())
             }
             Site::Extension(name) => {
                 let is_rolling = |it: &&Extension| {

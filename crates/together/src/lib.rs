@@ -25,6 +25,7 @@ pub struct Snapshot<S> {
 /// In JSON, and so in a step's id, it is just the one or the other.
 #[derive(Clone, Serialize)]
 #[serde(untagged)]
+#[expect(clippy::large_enum_variant, reason = "a cluster's action is about as large")]
 pub enum Either<A> {
     Cluster(A),
     Operator(operators::Action),
@@ -165,7 +166,9 @@ impl<P: Hosting> Platform for Together<'_, P> {
         if let Some(operators) = &snapshot.operators {
             let mut verifier = Verifier::new(operators, goal);
             for stage in &plan.stages {
-                Self::brings(stage).into_iter().for_each(|version| verifier.cluster_moves(version));
+                if let Some(version) = Self::brings(stage) {
+                    verifier.cluster_moves(version);
+                }
                 verifier.stage(&stage.filter_map(Either::operator));
             }
             violations.extend(verifier.finish());

@@ -127,7 +127,7 @@ impl Draft {
                 ));
                 continue;
             }
-            match Channel::new(entries) {
+            match Channel::new(&entries) {
                 Ok(mut channel) => {
                     channel.deprecation = deprecation("olm.channel", &name);
                     package.channels.insert(name, channel);

@@ -38,7 +38,7 @@ pub fn satisfy(puzzle: &Puzzle, demands: &[Demand]) -> Option<BTreeSet<usize>> {
             Demand::Want(want) => {
                 let (want, met) =
                     (&puzzle.wants[want], encoding.one_of(&puzzle.wants[want].met_by));
-                want.of.iter().for_each(|&bundle| encoding.solvables[bundle].1.push(met.clone()));
+                want.of.iter().for_each(|&bundle| encoding.solvables[bundle].1.push(met));
             }
             Demand::OneOwner(api) => {
                 let (name, mut titles) = (encoding.name(), BTreeMap::new());

@@ -15,9 +15,9 @@ pub fn configure(site: &Site) -> Result<()> {
     site.edit("funicular.yaml", |_| json!({ "operators": operators }).to_string()).map(drop)
 }
 
-pub fn create(site: &Site, package: &str, name: &str, size: u32) -> Result<String> {
+pub fn create(site: &Site, package: &str, name: &str, amount: u32) -> Result<String> {
     let kind = format!("{}{}", package[..1].to_uppercase(), &package[1..]);
-    let resource = json!({ "apiVersion": format!("{package}.example.com/v1"), "kind": kind, "metadata": { "name": name }, "spec": { "size": size } });
+    let resource = json!({ "apiVersion": format!("{package}.example.com/v1"), "kind": kind, "metadata": { "name": name }, "spec": { "size": amount } });
     site.lab.kubectl_with_input(&["create", "-f", "-"], &resource.to_string())
 }
 

@@ -38,12 +38,9 @@ fn usable(secret: &Value, now: Timestamp) -> Option<Certificate> {
     let part = |key: &str| {
         String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
     };
-    let kept = Certificate {
-        authority: part("ca.crt")?,
-        certificate: part("tls.crt")?,
-        key: part("tls.key")?,
-    };
-    let (_, pem) = x509_parser::pem::parse_x509_pem(kept.certificate.as_bytes()).ok()?;
+    let kept =
+        Certificate { authority: part("ca.crt")?, leaf: part("tls.crt")?, key: part("tls.key")? };
+    let (_, pem) = x509_parser::pem::parse_x509_pem(kept.leaf.as_bytes()).ok()?;
     (pem.parse_x509().ok()?.validity().not_after.timestamp() > now.as_second() + YEAR)
         .then_some(kept)
 }
@@ -68,7 +65,7 @@ fn make(host: &str, now: Timestamp) -> Result<Certificate, rcgen::Error> {
     server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     Ok(Certificate {
         authority: authority.pem(),
-        certificate: server.signed_by(&key, &authority)?.pem(),
+        leaf: server.signed_by(&key, &authority)?.pem(),
         key: key.serialize_pem(),
     })
 }

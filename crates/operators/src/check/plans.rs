@@ -44,7 +44,7 @@ fn has_settled(patient: Patient, subscription: &Subscription) -> bool {
         .current
         .as_ref()
         .and_then(|it| patient.state.csv(patient.namespace, it))
-        .is_some_and(|it| it.has_succeeded())
+        .is_some_and(crate::state::Csv::has_succeeded)
 }
 
 pub fn failed(patient: Patient) -> Vec<Diagnosis> {

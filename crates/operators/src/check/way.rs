@@ -88,10 +88,10 @@ pub fn all(snapshot: &Snapshot) -> Vec<Finding> {
 
 fn of_command(Snapshot { state, wish, .. }: &Snapshot, package: &String) -> Option<Finding> {
     let record = state.record(package);
-    let installed = Site::all(state).into_iter().filter(|site| {
+    let mut installed = Site::all(state).into_iter().filter(|site| {
         wish.verb == Verb::Install || wish.covers(&site.namespace_of(state, wish, package))
     });
-    let installed = installed.filter_map(|site| site.members(state, &[]).remove(package)).next();
+    let installed = installed.find_map(|site| site.members(state, &[]).remove(package));
     let is_olms = record.is_none() && state.packages().any(|it| it.1 == package);
     let (message, remedy) = match (&wish.verb, &installed) {
         (Verb::Rollback, _) if is_olms => (

@@ -125,7 +125,9 @@ fn as_json_schema(mut schema: Value) -> Value {
             ("items" | "additionalProperties" | "not", single) => vec![single],
             _ => Vec::new(),
         };
-        parts.into_iter().for_each(|part| *part = as_json_schema(part.take()));
+        for part in parts {
+            *part = as_json_schema(part.take());
+        }
     }
     schema
 }

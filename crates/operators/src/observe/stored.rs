@@ -24,9 +24,9 @@ pub fn name(revision: &Revision) -> String {
 }
 
 pub fn secret(revision: &Revision, contents: &Contents) -> Value {
-    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
     let packed =
-        packer.write_all(json!(contents).to_string().as_bytes()).and_then(|()| packer.finish());
+        gzip.write_all(json!(contents).to_string().as_bytes()).and_then(|()| gzip.finish());
     let data = json!({ KEY: BASE64_STANDARD.encode(packed.expect("memory can be written to")) });
     let metadata = json!({ "namespace": Record::NAMESPACE, "name": name(revision) });
     json!({ "apiVersion": "v1", "kind": "Secret", "type": TYPE, "metadata": metadata, "data": data })

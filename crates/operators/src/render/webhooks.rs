@@ -31,7 +31,7 @@ const COPIED: [&str; 8] = [
 #[derive(Default)]
 pub struct Certificate {
     pub authority: String,
-    pub certificate: String,
+    pub leaf: String,
     pub key: String,
 }
 
@@ -139,7 +139,7 @@ pub fn secure(
             let template = &mut object["spec"]["template"];
             // A new certificate then brings new pods.
             template["metadata"]["annotations"]["funicular.dev/certificate"] =
-                text::sha256(certificate.certificate.as_bytes()).into();
+                text::sha256(certificate.leaf.as_bytes()).into();
             mount(&mut template["spec"], &secret);
         }
         for path in ["/spec/conversion/webhook/clientConfig", "/webhooks/0/clientConfig"] {
@@ -150,7 +150,7 @@ pub fn secure(
             }
         }
     }
-    let data = json!({ "ca.crt": encode(&certificate.authority), "tls.crt": encode(&certificate.certificate), "tls.key": encode(&certificate.key) });
+    let data = json!({ "ca.crt": encode(&certificate.authority), "tls.crt": encode(&certificate.leaf), "tls.key": encode(&certificate.key) });
     let metadata = json!({ "namespace": namespace, "name": secret });
     objects.insert(0, json!({ "apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls", "metadata": metadata, "data": data }));
 }

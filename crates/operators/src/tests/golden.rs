@@ -67,7 +67,7 @@ fn bundles_render_as_olm_renders_them() {
         let files = folder.join("expected").join(bundle).join(case).read_dir().unwrap();
         let theirs =
             meaning(&files.flat_map(|it| objects(&it.unwrap().path())).collect::<Vec<_>>());
-        assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(theirs.keys()), "{case}");
+        assert_eq!(ours.keys().collect::<Vec<_>>(), theirs.keys().collect::<Vec<_>>(), "{case}");
         for (key, object) in &theirs {
             assert!(
                 ours[key] == *object,

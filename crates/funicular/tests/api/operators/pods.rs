@@ -10,7 +10,8 @@ pub async fn round(client: &Client) -> Result<()> {
         let (container, metadata) = (&pod["spec"]["containers"][0], &pod["metadata"]);
         if metadata["ownerReferences"][0]["kind"] != "ReplicaSet" {
             continue;
-        } else if !metadata["deletionTimestamp"].is_null() {
+        }
+        if !metadata["deletionTimestamp"].is_null() {
             client.remove(POD, &pod).await?;
         } else if pod["status"]["phase"] == "Pending" {
             let crashes = items(&container["args"]).contains(&json!("crash"));
