@@ -48,17 +48,18 @@ pub fn run(Arguments { catalog, opm }: &Arguments) -> Result<()> {
 fn rename_into(from: &Path, to: &Path, suffix: &str) -> Result<()> {
     for folder in from.read_dir()? {
         let folder = folder?;
-        let package = folder.file_name().to_string_lossy().into_owned();
-        let copy = to.join(format!("{package}{suffix}"));
+        let copy = to.join(format!("{}{suffix}", folder.file_name().display()));
         fs::create_dir(&copy)?;
         for file in folder.path().read_dir()? {
             let file = file?;
+            let text = fs::read_to_string(file.path())?;
+            let named = text.lines().find_map(|line| line.strip_prefix("package: "));
+            let package =
+                named.map_or_else(|| folder.file_name().display().to_string(), str::to_owned);
             let renamed = |text: String, key| {
                 text.replace(&format!("{key}: {package}\n"), &format!("{key}: {package}{suffix}\n"))
             };
-            let text = ["name", "package", "packageName"]
-                .into_iter()
-                .fold(fs::read_to_string(file.path())?, renamed);
+            let text = ["name", "package", "packageName"].into_iter().fold(text, renamed);
             fs::write(copy.join(file.file_name()), text)?;
         }
     }

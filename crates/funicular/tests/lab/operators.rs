@@ -34,7 +34,7 @@ pub fn reconciled(site: &Site, package: &str, version: &str) -> Result<Value> {
 #[test]
 #[ignore = "lab tier: run `cargo xtask test`"]
 fn a_mesh_and_its_dependencies_are_installed_upgraded_and_rolled_back() -> Result<()> {
-    let site = &Site::start(&Spec::new("1+1")?)?;
+    let site = &Site::start(&Spec::new("1+2")?)?;
     configure(site)?;
     let all = |versions: [&str; 4]| {
         PACKAGES

@@ -9,7 +9,7 @@ use crate::site::Site;
 #[test]
 #[ignore = "lab tier: run `cargo xtask test --all`"]
 fn a_crashing_version_gives_way_and_an_operator_moves_before_the_cluster() -> Result<()> {
-    let site = &Site::start(&Spec::new("1+1")?)?;
+    let site = &Site::start(&Spec::new("1+2")?)?;
     configure(site)?;
     site.expect("operators install mesh gauge@1.0.0 --yes", 0, &[])?;
     for package in ["mesh", "gauge"] {
