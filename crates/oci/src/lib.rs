@@ -168,8 +168,12 @@ fn failure(image: &Image, error: &Error) -> Failure {
             Failure::new(format!("the registry of {image} refuses this user"))
                 .remedy("Log in with podman or docker, or set REGISTRY_AUTH_FILE to a pull secret.")
         }
-        _ => Failure::cannot(format!("fetch {image}"), error).remedy(
-            "Check the way to its registry. One without TLS must be named with --plain-http.",
-        ),
+        _ => match Failure::cannot(format!("fetch {image}"), error) {
+            // What rustls makes of an answer in plain HTTP.
+            it if it.message.contains("InvalidContentType") => Failure::new(format!(
+                "the registry of {image} does not speak TLS, and --plain-http does not name it"
+            )),
+            it => it.remedy("Check the way to its registry."),
+        },
     }
 }

@@ -38,7 +38,7 @@ pub fn needs_catalogs(state: &State, wish: &Wish) -> bool {
     match &wish.verb {
         Verb::Rollback => false,
         Verb::Repair => {
-            !state.failed_unpacks.is_empty() || state.csvs.iter().any(|it| it.has_owner_conflict)
+            !state.unpacks.is_empty() || state.csvs.iter().any(|it| it.has_owner_conflict)
         }
         // Under OLM v1, only the catalog knows a bundle's limits.
         Verb::Accompany(hops) => platforms(state, hops).any(|(now, next)| {
@@ -153,6 +153,18 @@ impl Planner<'_> {
                 !self.members.contains_key(*package)
                     && (state.record(package).is_some()
                         || state.packages().all(|it| it.1 != *package))
+            };
+            named.extend(
+                wish.packages.keys().filter(is_new).map(|package| (package.clone(), aim(package))),
+            );
+        }
+        if let Site::Namespace(namespace) = site
+            && wish.verb != Verb::Install
+        {
+            let is_new = |package: &&String| {
+                !self.members.contains_key(*package)
+                    && is_asked(package)
+                    && state.awaits_plan(namespace, package)
             };
             named.extend(
                 wish.packages.keys().filter(is_new).map(|package| (package.clone(), aim(package))),
@@ -279,8 +291,10 @@ impl Planner<'_> {
                 continue;
             };
             let (member, bundle) = (self.members.get(&package.name), package.bundles[name].clone());
+            let subscription =
+                self.state.subscriptions_in(namespace).find(|it| it.package == package.name);
             let to = member.map_or_else(
-                || catalog.choice(&bundle, ""),
+                || catalog.choice(&bundle, subscription.map_or("", |it| &it.channel)),
                 |it| Choice { bundle: bundle.clone(), ..it.clone() },
             );
             moves.push(Move { from: member.map(|it| it.bundle.clone()), to });

@@ -17,6 +17,7 @@ use super::{Acting, rollout};
 use crate::check::{self, Diagnosis, moves};
 use crate::observe::inspect::{Evidence, Inspector};
 use crate::observe::{in_plan, state::glance};
+use crate::repair::Repair;
 use crate::site::Site;
 use crate::state::{InstallPlan, Meta, State, selector};
 use crate::{Snapshot, kinds};
@@ -189,8 +190,11 @@ impl Acting<'_> {
                 }
                 _ => {
                     return Ok(Seen::NotYet(
-                        trouble(state, Diagnosis::is_grave)?
-                            .unwrap_or_else(|| format!("{bundle} is not being installed yet")),
+                        trouble(state, |it| {
+                            it.is_grave()
+                                && !matches!(it.repair, Some(Repair::DeleteDeployment { .. }))
+                        })?
+                        .unwrap_or_else(|| format!("{bundle} is not being installed yet")),
                     ));
                 }
             };

@@ -28,8 +28,8 @@ const HELD_UP: Rule = Rule::blocker(
 const STALE: Rule = Rule::new(
     Severity::Warning,
     "resolution-failed-stale",
-    "A Subscription still says ResolutionFailed of a CSV that is gone. Any change to the Subscription \
-     has OLM look again.",
+    "A Subscription still complains of a CSV or a failed Job that is gone. Any change to the \
+     Subscription has OLM look again.",
 );
 pub const STRANDED: Rule = Rule::blocker(
     "operator-stranded",
@@ -78,10 +78,12 @@ pub fn unlinked(patient: Patient) -> Vec<Diagnosis> {
 pub fn failed(patient: Patient) -> Vec<Diagnosis> {
     let Some(subscription) = patient.subscription() else { return Vec::new() };
     let unresolved = subscription.condition("ResolutionFailed");
-    let found = unreadable(patient, subscription, unresolved)
-        .or_else(|| unpacking(patient, subscription))
-        .or_else(|| unsatisfiable(patient, subscription, unresolved?));
-    found.into_iter().collect()
+    let found = [
+        unreadable(patient, subscription, unresolved),
+        unpacking(patient, subscription),
+        unresolved.and_then(|it| unsatisfiable(patient, subscription, it)),
+    ];
+    Vec::from_iter(found.into_iter().flatten().min_by_key(|it| it.finding.id == STALE.id))
 }
 
 fn unreadable(
@@ -107,9 +109,24 @@ fn unreadable(
 fn unpacking(patient: Patient, subscription: &Subscription) -> Option<Diagnosis> {
     let condition = subscription.condition("BundleUnpackFailed")?;
     let job = failed_job(patient, subscription);
+    // OLM withdraws this only when a whole resolution succeeds, and at times not even then.
+    let is_outlived = patient.state.is_live
+        && condition.reason == "BundleUnpackFailed"
+        && unpacks(patient, subscription).all(|it| !it.has_failed);
+    if is_outlived && unpacks(patient, subscription).next().is_none() {
+        return Some(stale(patient, subscription, "an unpacking whose Job is gone"));
+    }
     let image = job.map(|it| format!(" {}", it.image)).unwrap_or_default();
     let message =
         format!("OLM could not unpack the bundle{image}: {}", text::shorten(condition.why(), 300));
+    if is_outlived {
+        let problem = patient.has(
+            &UNPACK_FAILED,
+            message,
+            "OLM is trying again. Let the nodes pull the image, and wait.",
+        );
+        return Some(patient.shows(Finding { passing: true, ..problem.finding }));
+    }
     let found = patient.has(
         &UNPACK_FAILED,
         message,
@@ -118,14 +135,26 @@ fn unpacking(patient: Patient, subscription: &Subscription) -> Option<Diagnosis>
     Some(found.mended_by(job.map(|it| Repair::DeleteUnpackJob { job: it.meta.clone() })))
 }
 
-/// OLM does not say which it is, and all namespaces' Jobs run beside the catalog.
+fn stale(patient: Patient, subscription: &Subscription, what: &str) -> Diagnosis {
+    let nudge = Repair::Nudge { subscription: subscription.meta.clone() };
+    patient
+        .has(&STALE, format!("its Subscription still complains of {what}"), REPAIR)
+        .mended_by(Some(nudge))
+}
+
+/// All namespaces' Jobs run beside the catalog.
+fn unpacks<'a>(
+    patient: Patient<'a>,
+    subscription: &Subscription,
+) -> impl Iterator<Item = &'a UnpackJob> {
+    let beside = subscription.catalog.split('/').next();
+    patient.state.unpacks.iter().filter(move |it| beside == Some(&it.meta.namespace))
+}
+
+/// OLM does not say which it is.
 fn failed_job<'a>(patient: Patient<'a>, subscription: &Subscription) -> Option<&'a UnpackJob> {
     let Patient { state, namespace, snapshot, .. } = patient;
-    let jobs: Vec<_> = state
-        .failed_unpacks
-        .iter()
-        .filter(|it| subscription.catalog.split('/').next() == Some(&it.meta.namespace))
-        .collect();
+    let jobs: Vec<_> = unpacks(patient, subscription).filter(|it| it.has_failed).collect();
     let is_of_its_package = |job: &&UnpackJob| {
         let packages = snapshot.catalogs.iter().filter_map(|it| it.packages.get(patient.package));
         packages.flat_map(|it| it.bundles.values()).any(|it| it.image.as_ref() == Some(&job.image))
@@ -155,12 +184,7 @@ fn unsatisfiable(
         // OLM says this throughout every ordinary upgrade.
         Some((_, Some(old))) if old.is_leaving() => return None,
         Some((name, None)) if state.csvs_in(namespace).next().is_some() => {
-            let message = format!("its Subscription still complains of {name}, which is gone");
-            return Some(
-                patient
-                    .has(&STALE, message, REPAIR)
-                    .mended_by(Some(Repair::Nudge { subscription: subscription.meta.clone() })),
-            );
+            return Some(stale(patient, subscription, &format!("{name}, which is gone")));
         }
         _ => {}
     }

@@ -93,7 +93,11 @@ fn of_command(Snapshot { state, wish, .. }: &Snapshot, package: &String) -> Opti
     });
     let installed = installed.find_map(|site| site.members(state, &[]).remove(package));
     let is_olms = record.is_none() && state.packages().any(|it| it.1 == package);
+    let is_coming = state
+        .packages()
+        .any(|(namespace, _)| wish.covers(namespace) && state.awaits_plan(namespace, package));
     let (message, remedy) = match (&wish.verb, &installed) {
+        (Verb::Upgrade | Verb::InstallOrUpgrade, None) if is_coming => return None,
         (Verb::Rollback, _) if is_olms => (
             "OLM manages it, and has no way back".to_owned(),
             "Uninstall it, and install the older version.",
@@ -115,7 +119,7 @@ fn of_command(Snapshot { state, wish, .. }: &Snapshot, package: &String) -> Opti
                 "Use `funicular operators upgrade`, or `rollback`.",
             )
         }
-        (Verb::Install, None) if is_olms => (
+        (Verb::Install | Verb::InstallOrUpgrade, None) if is_olms => (
             "OLM has been asked for it already".to_owned(),
             "`funicular operators check` says what it waits for.",
         ),

@@ -191,8 +191,8 @@ impl Reader<'_> {
         for namespace in
             unpacking.filter_map(|it| it.catalog.split('/').next()).collect::<BTreeSet<_>>()
         {
-            state.failed_unpacks.extend(
-                self.list(kinds::JOB.within(namespace), |it| UnpackJob::failed(&it)).await?,
+            state.unpacks.extend(
+                self.list(kinds::JOB.within(namespace), |it| UnpackJob::unfinished(&it)).await?,
             );
         }
         Ok(())

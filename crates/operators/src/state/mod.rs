@@ -40,7 +40,8 @@ pub struct State {
     pub plans: Vec<InstallPlan>,
     pub groups: Vec<Group>,
     pub sources: Vec<CatalogSource>,
-    pub failed_unpacks: Vec<UnpackJob>,
+    /// Read only where a Subscription complains of one.
+    pub unpacks: Vec<UnpackJob>,
     pub extensions: Vec<Extension>,
     pub cluster_catalogs: Vec<ClusterCatalog>,
     pub records: Vec<Record>,
@@ -208,6 +209,12 @@ impl State {
                 .filter(|it| it.selector != *selector)
         };
         csv.deployments.iter().filter_map(clash).collect()
+    }
+
+    /// Whether it is subscribed to, in a namespace whose InstallPlan is not through yet.
+    pub fn awaits_plan(&self, namespace: &str, package: &str) -> bool {
+        self.subscriptions_in(namespace).any(|it| it.package == package)
+            && self.open_plan(namespace).is_some()
     }
 
     pub fn record(&self, package: &str) -> Option<&Record> {

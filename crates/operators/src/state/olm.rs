@@ -85,6 +85,7 @@ pub struct CatalogSource {
 pub struct UnpackJob {
     pub meta: Meta,
     pub image: String,
+    pub has_failed: bool,
 }
 
 impl Subscription {
@@ -240,14 +241,18 @@ impl CatalogSource {
 }
 
 impl UnpackJob {
-    /// `None` for another Job, or one that has not failed.
-    pub fn failed(object: &Value) -> Option<Self> {
+    /// `None` for another Job, or one that has succeeded.
+    pub fn unfinished(object: &Value) -> Option<Self> {
         let (meta, pod) = (Meta::of(object), &object["spec"]["template"]["spec"]);
         let pull = items(&pod["initContainers"]).iter().find(|it| it["name"] == "pull")?;
         let is_olms = items(&object["metadata"]["ownerReferences"])
             .iter()
             .any(|it| it["kind"] == "ConfigMap" && it["name"] == meta.name);
-        let has_failed = Condition::all(object).iter().any(|it| it.kind == "Failed" && it.holds);
-        (is_olms && has_failed).then(|| Self { meta, image: word(&pull["image"]) })
+        let is = |kind| Condition::all(object).iter().any(|it| it.kind == kind && it.holds);
+        (is_olms && !is("Complete")).then(|| Self {
+            meta,
+            image: word(&pull["image"]),
+            has_failed: is("Failed"),
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 mod golden;
 mod sabotage;
+mod unpacking;
 
 use std::path::{Path, PathBuf};
 

@@ -133,3 +133,21 @@ fn a_gate_that_fails_after_the_last_hop_keeps_the_hold_until_it_passes() -> Resu
     assert_eq!(world.get("subscriptions", APPROVALS)?, "Automatic");
     Ok(())
 }
+
+#[test]
+#[ignore = "API tier: run `cargo xtask test`"]
+fn a_first_install_that_waits_is_approved_only_by_name() -> Result<()> {
+    let (desk, first) = (Desk::start()?, Bundle::new("rasp", "1.0.0"));
+    let world = World::start(&desk, Manager::Olm, &[&first, &first.next("1.1.0")])?;
+    world.subscribe(&first, "Manual")?;
+    world.until("installplans", ".items[*].status.phase", "RequiresApproval")?;
+    world.expect("operators check", 0, &["`funicular operators upgrade rasp`"])?;
+    world.expect("operators upgrade --all --yes", 0, &["Nothing was changed"])?;
+    world.expect(
+        "operators upgrade rasp --yes",
+        0,
+        &["exactly rasp.v1.0.0", "exactly rasp.v1.1.0"],
+    )?;
+    assert_eq!(world.deployed("rasp")?, "1.1.0");
+    Ok(())
+}

@@ -92,7 +92,7 @@ fn o2_a_subscription_adopts_its_csv_only_if_that_is_accepted() -> Result<()> {
     world.install(&[&dowel])?;
     let before = world.get("deployments", IDS)?;
     world.kubectl("delete subscription dowel")?;
-    world.subscribe(&dowel)?;
+    world.subscribe(&dowel, "Automatic")?;
     assert!(world.diagnosed("subscription-link-lost")?.contains("the link between them is lost"));
     world.expect(
         "operators repair --yes",

@@ -170,14 +170,16 @@ impl<'a> World<'a> {
         self.apply(&json!({ "apiVersion": api_version, "kind": owned["kind"], "metadata": { "name": name }, "spec": spec }))
     }
 
-    pub fn subscribe(&self, bundle: &Bundle) -> Result<()> {
-        let spec = json!({ "name": bundle.package, "channel": "stable", "source": "ours", "sourceNamespace": NAMESPACE, "startingCSV": bundle.name(), "installPlanApproval": "Automatic" });
+    pub fn subscribe(&self, bundle: &Bundle, approval: &str) -> Result<()> {
+        let spec = json!({ "name": bundle.package, "channel": "stable", "source": "ours", "sourceNamespace": NAMESPACE, "startingCSV": bundle.name(), "installPlanApproval": approval });
         self.apply(&json!({ "apiVersion": "operators.coreos.com/v1alpha1", "kind": "Subscription", "metadata": { "name": bundle.package }, "spec": spec }))
     }
 
     /// One after another, by Automatic Subscriptions.
     pub fn install(&self, bundles: &[&Bundle]) -> Result<()> {
-        bundles.iter().try_for_each(|it| self.subscribe(it).and_then(|()| self.runs(it)))
+        bundles
+            .iter()
+            .try_for_each(|it| self.subscribe(it, "Automatic").and_then(|()| self.runs(it)))
     }
 
     /// Waits until OLM has it as the package's only CSV, and that has succeeded.
