@@ -264,7 +264,7 @@ fn a_faulty_channel_names_its_file_and_package_and_spares_the_rest() {
                 "{arguments}: {said}"
             );
         }
-        assert_eq!(run("operators path --package lathe --installed 1.0.0").0, Some(0));
+        assert_eq!(run("operators path lathe --installed 1.0.0").0, Some(0));
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use funicular_catalog::Choice;
 use funicular_catalog::route::{Hop, Move};
+use funicular_catalog::{Choice, Need};
 use funicular_core::{Plan, Stage, Step, Version, text};
 
 use crate::Snapshot;
@@ -52,8 +52,9 @@ pub fn stages(snapshot: &Snapshot) -> Vec<Timed> {
         }
         push(before, "follow", following(snapshot, leg));
         for hop in &leg.route.hops {
-            let last = hop.last().map(|it| it.to.bundle.to_string()).unwrap_or_default();
-            push(before, &last, steps(snapshot, leg, hop));
+            let named = hop.iter().rfind(|it| wish.packages.contains_key(&it.to.bundle.package));
+            let name = named.or(hop.last()).map(|it| it.to.bundle.to_string()).unwrap_or_default();
+            push(before, &name, steps(snapshot, leg, hop));
         }
         if !work.legs[place + 1..].iter().any(is_own) {
             push(before, "release", release(snapshot, &leg.site, is_held));
@@ -226,6 +227,13 @@ pub fn disruption(snapshot: &Snapshot) -> Vec<String> {
                 }
             }
         }
+        let mut told: BTreeSet<_> = wish.packages.keys().collect();
+        for (hop, it) in route.hops.iter().flat_map(|hop| hop.iter().map(move |it| (hop, it))) {
+            let package = &it.to.bundle.package;
+            let why = why_along(it, hop).filter(|_| !wish.names(package) && told.insert(package));
+            sentences
+                .extend(why.map(|why| format!("Though not named, {package} is included: {why}.")));
+        }
         if leg.has_steps() || is_switched(snapshot, leg) {
             let stops_early = |package: &String| {
                 wish.packages.get(package).is_some_and(Option::is_some)
@@ -245,4 +253,27 @@ pub fn disruption(snapshot: &Snapshot) -> Vec<String> {
     }
     let mut said = BTreeSet::new();
     sentences.into_iter().map(|it| text::scrub(&it)).filter(|it| said.insert(it.clone())).collect()
+}
+
+/// The need that would go unmet if this move were left out of its hop.
+fn why_along(own: &Move, hop: &[Move]) -> Option<String> {
+    let is_met_before = |need: &Need, it: &Move| it.from.iter().any(|from| need.is_met_by(from));
+    hop.iter().filter(|it| it.to.bundle.package != own.to.bundle.package).find_map(|other| {
+        let calls = other
+            .to
+            .bundle
+            .needs
+            .iter()
+            .find(|need| need.is_met_by(&own.to.bundle) && !is_met_before(need, own));
+        let (bundle, need) = calls.map(|need| (&other.to.bundle, need)).or_else(|| {
+            let from = own.from.as_ref()?;
+            Some((
+                from,
+                from.needs
+                    .iter()
+                    .find(|need| is_met_before(need, other) && !need.is_met_by(&other.to.bundle))?,
+            ))
+        })?;
+        Some(format!("{bundle} needs {}", need.test))
+    })
 }

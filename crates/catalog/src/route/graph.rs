@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use funicular_core::text;
 
 use super::{Aim, Lack, Mover, Router};
-use crate::{Bundle, Catalog, Channel, Choice, Package, Succession};
+use crate::{Bundle, Catalog, Channel, Choice, Entry, Package, Succession};
 
 impl Router<'_> {
     fn rule(&self) -> Succession {
@@ -160,7 +160,7 @@ impl Router<'_> {
             return (Lack::Platform, why);
         }
         let Some((_, package)) = self.package(name, member.map_or("", |it| &it.catalog)) else {
-            return (Lack::Edge, format!("No catalog that was read has a package {name} for it."));
+            return (Lack::Edge, format!("No catalog that was read has the package {name}."));
         };
         let channel =
             member.map_or(channel, |it| &it.channel).split(',').next().unwrap_or_default();
@@ -177,7 +177,23 @@ impl Router<'_> {
                 )
             }
             (Ok((channel, _)), Some(at), Aim::Exactly(version)) => {
-                format!("In channel {channel}, no way leads from {} to {version}.", at.bundle)
+                let has_it =
+                    |entry: &Entry| package.at(version).is_some_and(|it| it.name == entry.name);
+                let homes: Vec<_> = package
+                    .channels
+                    .iter()
+                    .filter(|it| it.1.entries().iter().any(has_it))
+                    .map(|it| it.0.as_str())
+                    .collect();
+                let elsewhere = if homes.is_empty() || homes.contains(&channel) {
+                    String::new()
+                } else {
+                    format!(" That version is in {}.", text::list(homes))
+                };
+                format!(
+                    "In channel {channel}, no way leads from {} to {version}.{elsewhere}",
+                    at.bundle
+                )
             }
             (Ok((channel, _)), Some(at), Aim::Allowing(next)) => {
                 format!(

@@ -129,8 +129,12 @@ pub struct Supposed {
 
 #[derive(Args)]
 pub struct Way {
-    #[arg(long, value_name = "PACKAGE")]
-    pub package: String,
+    /// The operator's package
+    #[arg(value_name = "PACKAGE", required_unless_present = "package")]
+    pub named: Option<String>,
+    /// The same, as a flag
+    #[arg(long, value_name = "PACKAGE", conflicts_with = "named")]
+    pub package: Option<String>,
     /// The version to start from; it need not be in the catalog
     #[arg(long, value_name = "VERSION", value_parser = version)]
     pub installed: Version,

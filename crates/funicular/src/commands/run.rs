@@ -80,7 +80,7 @@ fn closing(goal: &Goal, ending: &Ending, took: Duration) -> String {
             format!("Done: {}. This took {took}.", task(goal))
         }
         (Purpose::Operators, Outcome::Done, false) => {
-            format!("It takes nothing to {}. Nothing was changed.", task(goal))
+            format!("There is no need to {}. Nothing was changed.", task(goal))
         }
         (Purpose::Rollback, Outcome::Done, true) => {
             format!("{part} back at {target}. This took {took}.")

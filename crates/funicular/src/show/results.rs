@@ -267,14 +267,16 @@ pub fn verdict(
 }
 
 /// One row of subjects and title for each kind of work, so that a plan's length does not grow with
-/// the cluster.
+/// the cluster. Steps that run strictly one after another keep that order.
 fn like_steps<A>(stage: &Stage<A>) -> Vec<(String, String)> {
+    let is_chain = stage.steps.windows(2).all(|pair| pair[1].after.contains(&pair[0].id));
     let mut rows: Vec<(Vec<&str>, String)> = Vec::new();
     for step in &stage.steps {
         let title =
             [step.title.as_str(), if step.no_return { " (POINT OF NO RETURN)" } else { "" }]
                 .concat();
-        match rows.iter_mut().find(|(_, known)| *known == title) {
+        let first_open = if is_chain { rows.len().saturating_sub(1) } else { 0 };
+        match rows[first_open..].iter_mut().find(|(_, known)| *known == title) {
             Some((subjects, _)) => subjects.push(&step.subject),
             None => rows.push((vec![&step.subject], title)),
         }

@@ -47,6 +47,12 @@ const UNFINISHED: Rule = Rule::new(
     "A run of funicular is working on this operator, or was cut short. It may hold a Subscription as \
      Manual, pin a ClusterExtension, or have applied part of a version.",
 );
+const NEED_UNMET: Rule = Rule::blocker(
+    "operator-need-unmet",
+    "An operator that funicular installed runs beside versions that do not meet its needs. Operators \
+     that belong together move one after another, so a run that stops between two leaves this.",
+)
+.waivable();
 pub const DEPRECATED: Rule = Rule::new(
     Severity::Warning,
     "operator-deprecated",
@@ -61,6 +67,7 @@ pub const RULES: &[Rule] = &[
     ARRIVING,
     EXTENSION_STUCK,
     UNFINISHED,
+    NEED_UNMET,
     DEPRECATED,
 ];
 
@@ -77,7 +84,8 @@ pub fn is_part_of_arriving(finding: &Finding) -> bool {
 
 /// Whether it is what a run brings about, and so no news to one.
 pub fn is_of_a_run(finding: &Finding) -> bool {
-    [UNFINISHED.id, ARRIVING.id].contains(&&*finding.id) || plans::is_approval(finding)
+    [UNFINISHED.id, NEED_UNMET.id, ARRIVING.id].contains(&&*finding.id)
+        || plans::is_approval(finding)
 }
 
 pub fn of_csvs(patient: Patient) -> Vec<Diagnosis> {
@@ -227,7 +235,25 @@ pub fn of_record(patient: Patient) -> Vec<Diagnosis> {
             "Find what deleted it. The next upgrade or rollback makes it anew.",
         )
     });
-    pending.into_iter().chain(gone).chain(deployments(patient, patient.package)).collect()
+    [pending, gone, unmet_need(patient), deployments(patient, patient.package)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// While some change is pending, that says it.
+fn unmet_need(patient @ Patient { state, site, package, .. }: Patient) -> Option<Diagnosis> {
+    let members =
+        state.records.iter().all(|it| it.pending.is_none()).then(|| site.members(state, &[]))?;
+    let bundle = &members.get(package)?.bundle;
+    let need =
+        bundle.needs.iter().find(|need| !members.values().any(|it| need.is_met_by(&it.bundle)))?;
+    let message = format!("{bundle} needs {}, which is not what is installed", need.test);
+    Some(patient.has(
+        &NEED_UNMET,
+        message,
+        "Run the command that was cut short again, or roll back what it moved.",
+    ))
 }
 
 pub fn dead_conversions(patient: Patient) -> Vec<Diagnosis> {

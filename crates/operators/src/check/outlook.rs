@@ -98,7 +98,7 @@ pub fn all(snapshot: &Snapshot) -> Vec<Finding> {
     }
     if !unlisted.is_empty() {
         let message = format!(
-            "no catalog was read for {}, so a newer version may be held back unseen",
+            "no catalog that was read has {}, so a newer version may be held back unseen",
             text::list(unlisted)
         );
         let reasons: Vec<_> =

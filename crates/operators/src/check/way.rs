@@ -1,7 +1,7 @@
 //! Whether there is a way to what is wished, and whether it is ours to take.
 
 use funicular_catalog::route::{Lack, Shortfall};
-use funicular_core::{Finding, Problem, Rule, Severity, text};
+use funicular_core::{Failure, Finding, Problem, Rule, Severity, text};
 
 use super::health::DEPRECATED;
 use crate::Snapshot;
@@ -166,7 +166,10 @@ fn of_shortfall(
         );
     }
     let remedy = match lack {
-        Lack::Edge => "Name another version, channel or catalog.",
+        _ if wish.verb == Verb::Rollback => {
+            "Name a version that ran here before, as PACKAGE@VERSION."
+        }
+        Lack::Edge => "Check the name, or name another version, channel or catalog.",
         Lack::Fit if wish.channel.is_some() => {
             "Name its dependencies too, for them to change their channel, or add a catalog that has what is needed."
         }
@@ -175,7 +178,9 @@ fn of_shortfall(
     };
     let (problem, named) = (Problem::new(subject, why, remedy), wish.packages.get(package));
     let is_had = member.is_some() || leg.heading(package).is_some();
-    if wish.verb == Verb::Rollback || named.is_some_and(Option::is_some) || !is_had {
+    let lacks_channel = named.is_some() && unknown_channel(snapshot, leg, package).is_some();
+    if wish.verb == Verb::Rollback || named.is_some_and(Option::is_some) || !is_had || lacks_channel
+    {
         NO_WAY.found(problem)
     } else {
         // On a new channel, OLM would go on by itself to what we stop short of.
@@ -241,23 +246,20 @@ fn of_hops(snapshot: &Snapshot, leg: &Leg) -> Vec<Finding> {
 
 /// A channel that is switched to must exist, even if no hop needs it.
 fn of_channel(snapshot: &Snapshot, leg: &Leg) -> Vec<Finding> {
-    let router = leg.site.router(&snapshot.catalogs, None);
-    let named = leg.members.iter().filter(|it| {
-        snapshot.wish.channel.is_some()
-            && snapshot.wish.packages.contains_key(it.0)
-            && leg.route.shortfalls.is_empty()
-    });
-    let lack = |(package, member): (&String, &funicular_catalog::Choice)| {
-        let failure = router
-            .package(package, &member.catalog)?
-            .1
-            .channel(snapshot.wish.channel.as_ref()?)
-            .err()?;
+    let named = snapshot.wish.packages.keys().filter(|_| leg.route.shortfalls.is_empty());
+    let lack = |package: &String| {
+        let Failure { message, remedy, .. } = unknown_channel(snapshot, leg, package)?;
         Some(NO_WAY.found(Problem::new(
             &leg.site.subject(package),
-            &failure.message,
-            failure.remedy.unwrap_or_default(),
+            message,
+            remedy.unwrap_or_default(),
         )))
     };
     named.filter_map(lack).collect()
+}
+
+fn unknown_channel(snapshot: &Snapshot, leg: &Leg, package: &str) -> Option<Failure> {
+    let router = leg.site.router(&snapshot.catalogs, None);
+    let (_, listed) = router.package(package, &leg.members.get(package)?.catalog)?;
+    listed.channel(snapshot.wish.channel.as_ref()?).err()
 }

@@ -28,7 +28,9 @@ pub struct Record {
     pub earlier: Vec<Revision>,
     /// Where the last upgrade began, and so where a rollback goes.
     pub origin: Option<Version>,
-    /// Where that upgrade is to end, until it has.
+    /// Becomes `origin` once the first hop is healthy, so that a failed upgrade leaves that as it was.
+    pub departure: Option<Version>,
+    /// Where an upgrade is to end, until it has.
     pub heading: Option<Version>,
     /// All that may exist of it. Each is listed before it is made.
     pub objects: BTreeSet<Reference>,
@@ -85,8 +87,10 @@ impl Record {
     /// `heading` is where an upgrade is to end, and `None` on the way back.
     pub fn begin(&mut self, revision: Revision, heading: Option<Version>) {
         let present = self.current.as_ref().map(|it| &it.choice.bundle.version);
-        if heading.is_some() && self.heading.is_none() && present != heading.as_ref() {
-            self.origin = present.cloned();
+        if heading.is_none() {
+            self.departure = None;
+        } else if self.heading.is_none() && present != heading.as_ref() {
+            self.departure = present.cloned();
         }
         (self.pending, self.heading) = (Some(revision), heading);
     }
@@ -95,6 +99,7 @@ impl Record {
     pub fn finish(&mut self) -> Vec<Revision> {
         let Some(arrived) = self.pending.take() else { return Vec::new() };
         let version = arrived.choice.bundle.version.clone();
+        self.origin = self.departure.take().or(self.origin.take());
         let mut known: Vec<_> =
             self.current.replace(arrived).into_iter().chain(self.earlier.drain(..)).collect();
         let is_wanted = |(place, it): &(usize, Revision)| {
@@ -141,6 +146,16 @@ mod tests {
         assert_eq!((go(record, 2, None), record.earlier.len()), (11, 0));
     }
 
+    #[test]
+    fn an_upgrade_that_never_became_healthy_does_not_move_the_origin() {
+        let record = &mut Record::default();
+        go(record, 1, Some(1));
+        go(record, 2, Some(2));
+        record.begin(record.current.clone().unwrap(), Some(Version::new(3, 0, 0)));
+        go(record, 2, None);
+        assert_eq!(record.origin, Some(Version::new(1, 0, 0)));
+    }
+
     /// Clusters hold these, so this text may never change.
     #[test]
     fn a_record_of_format_1_is_read_and_written_as_it_always_was() {
@@ -154,7 +169,7 @@ mod tests {
         let revision =
             json!({ "bundle": bundle, "channel": "stable", "catalog": "c", "digest": "0a" });
         let stored = json!({
-            "package": "mesh", "namespace": "mesh", "watched": ["shop"], "origin": "1.0.0", "heading": "3.0.0",
+            "package": "mesh", "namespace": "mesh", "watched": ["shop"], "origin": "1.0.0", "departure": null, "heading": "3.0.0",
             "current": revision, "pending": null, "earlier": [revision],
             "objects": [{ "kind": "Deployment", "namespace": "mesh", "name": "mesh", "apiVersion": "apps/v1" }],
         });

@@ -26,7 +26,10 @@ pub async fn check(
         judge::<Operators>(look(setup, library, wish).await?, None, &accepted, setup.policy())?;
     let (findings, installed) = (&seen.findings, seen.snapshot.installed());
     let sentence = match installed.len() {
-        0 => "no installed operator was found.".to_owned(),
+        0 => format!(
+            "no installed operator was found{}.",
+            seen.snapshot.wish.namespace.as_ref().map(|it| format!(" in {it}")).unwrap_or_default()
+        ),
         number => format!("{}, and none is stuck.", text::count(number, "operator")),
     };
     match setup.format() {

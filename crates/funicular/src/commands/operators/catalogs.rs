@@ -72,7 +72,10 @@ pub async fn list(setup: &Setup, library: &Library) -> Result<Exit> {
 
 pub async fn path(setup: &Setup, library: &Library, way: &Way) -> Result<Exit> {
     let catalogs = required(library).await?;
-    let (_, package) = Catalog::find(&catalogs, &way.package)?;
+    let (_, package) = Catalog::find(
+        &catalogs,
+        way.named.as_deref().or(way.package.as_deref()).unwrap_or_default(),
+    )?;
     let (name, channel) = package.channel(way.channel.as_deref().unwrap_or_default())?;
     let rule = match way.olm {
         Olm::V0 => Succession::NearestHead,

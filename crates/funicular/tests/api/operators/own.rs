@@ -264,3 +264,34 @@ fn o3_and_o5_in_the_real_bundles_that_they_were_reported_of() -> Result<()> {
     assert_eq!(revisions(&world)?, before);
     Ok(())
 }
+
+#[test]
+#[ignore = "API tier: run `cargo xtask test`"]
+fn a_run_that_stops_between_an_operator_and_its_dependency_is_no_ready_cluster() -> Result<()> {
+    let (desk, yoke) = (Desk::start()?, Bundle::new("yoke", "1.0.0"));
+    let winch = Bundle::new("winch", "1.0.0").needing(&[("yoke", "<2.0.0")]);
+    let next = winch.next("2.0.0").needing(&[("yoke", ">=2.0.0")]);
+    let world = World::start(&desk, Manager::None, &[&yoke, &winch, &yoke.next("2.0.0"), &next])?;
+    world.expect("operators install winch@1.0.0 --yes", 0, &[])?;
+    world.expect("operators upgrade winch --channel beta --yes", 3, &["[operator-has-no-way]"])?;
+    world.expect(
+        "operators plan yoke",
+        0,
+        &["winch is included: winch 1.0.0 needs yoke <2.0.0"],
+    )?;
+
+    let yoke_at = |version: &str| {
+        let record = json!({ "apiVersion": "v1", "kind": "ConfigMap", "namespace": "kube-system", "name": "funicular-operator-yoke", "field": "data.version", "equals": version });
+        world.set_gate(&json!({ "name": "picky", "timeout": "2s", "object": record }))
+    };
+    yoke_at("1.0.0")?;
+    world.expect(
+        "operators upgrade winch --yes",
+        1,
+        &["yoke is included: winch 2.0.0 needs", "picky"],
+    )?;
+    world.expect("operators check", 3, &["[operator-need-unmet] winch", "needs yoke <2.0.0"])?;
+    yoke_at("2.0.0")?;
+    world.expect("operators upgrade winch --yes", 0, &[])?;
+    world.expect("operators check", 0, &["none is stuck"]).map(drop)
+}
