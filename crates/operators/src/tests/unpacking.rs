@@ -31,7 +31,7 @@ fn diagnosed(is_live: bool, jobs: &[&str]) -> (String, bool, String) {
     }));
     let own = found.into_iter().find(|it| it.finding.message.contains("unpack")).unwrap();
     let repair = json!(own.repair)["repair"].as_str().unwrap_or_default().to_owned();
-    (own.finding.id.to_string(), own.finding.passing, repair)
+    (own.finding.id, own.finding.passing, repair)
 }
 
 #[test]
