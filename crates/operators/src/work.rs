@@ -318,7 +318,7 @@ impl Planner<'_> {
                 .get(package)
                 .cloned()
                 .flatten()
-                .or_else(|| record.origin.clone());
+                .or_else(|| record.way_back().cloned());
             let kept = || record.current.iter().chain(&record.earlier).map(|it| &it.choice);
             match (kept().find(|it| Some(&it.bundle.version) == wanted.as_ref()), wanted) {
                 (Some(target), _) => drop(targets.insert(package.clone(), target.clone())),

@@ -47,7 +47,7 @@ const UNFINISHED: Rule = Rule::new(
     "A run of funicular is working on this operator, or was cut short. It may hold a Subscription as \
      Manual, pin a ClusterExtension, or have applied part of a version.",
 );
-const NEED_UNMET: Rule = Rule::blocker(
+pub const NEED_UNMET: Rule = Rule::blocker(
     "operator-need-unmet",
     "An operator that funicular installed runs beside versions that do not meet its needs. Operators \
      that belong together move one after another, so a run that stops between two leaves this.",
@@ -241,19 +241,19 @@ pub fn of_record(patient: Patient) -> Vec<Diagnosis> {
         .collect()
 }
 
-/// While some change is pending, that says it.
 fn unmet_need(patient @ Patient { state, site, package, .. }: Patient) -> Option<Diagnosis> {
-    let members =
-        state.records.iter().all(|it| it.pending.is_none()).then(|| site.members(state, &[]))?;
+    let is_known =
+        state.is_live && state.unseen.is_empty() && state.record(package)?.pending.is_none();
+    let members = is_known.then(|| site.members(state, &[]))?;
     let bundle = &members.get(package)?.bundle;
     let need =
         bundle.needs.iter().find(|need| !members.values().any(|it| need.is_met_by(&it.bundle)))?;
     let message = format!("{bundle} needs {}, which is not what is installed", need.test);
-    Some(patient.has(
-        &NEED_UNMET,
-        message,
-        "Run the command that was cut short again, or roll back what it moved.",
-    ))
+    let remedy = format!(
+        "Go on with `funicular operators upgrade {}`, or roll back what has moved.",
+        text::shell_word(package)
+    );
+    Some(patient.has(&NEED_UNMET, message, remedy))
 }
 
 pub fn dead_conversions(patient: Patient) -> Vec<Diagnosis> {

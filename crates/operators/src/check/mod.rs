@@ -92,6 +92,15 @@ pub fn all(snapshot: &Snapshot) -> Vec<Finding> {
                     findings.push(finding.only_warning_unless(stops));
                 }
             }
+            // Any hop meets every need. Without one, a run would end well beside what an earlier one broke.
+            if leg(&Site::Cluster).is_some_and(|it| it.before.is_none() && !it.has_steps()) {
+                findings.extend(
+                    diagnose(snapshot)
+                        .into_iter()
+                        .map(|it| it.finding)
+                        .filter(|it| it.id == health::NEED_UNMET.id),
+                );
+            }
             findings.extend(way::all(snapshot));
             findings.extend(moves::all(snapshot));
         }

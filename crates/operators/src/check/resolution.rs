@@ -106,33 +106,38 @@ fn unreadable(
     Some(patient.has(&CATALOG_UNHEALTHY, message, "Mend or delete that CatalogSource. `funicular operators catalog` finds faults in a catalog's channels."))
 }
 
-fn unpacking(patient: Patient, subscription: &Subscription) -> Option<Diagnosis> {
+/// OLM says it of the whole namespace, and withdraws it only when a whole resolution succeeds.
+fn unpacking(
+    patient @ Patient { state, .. }: Patient,
+    subscription: &Subscription,
+) -> Option<Diagnosis> {
     let condition = subscription.condition("BundleUnpackFailed")?;
     let job = failed_job(patient, subscription);
-    // OLM withdraws this only when a whole resolution succeeds, and at times not even then.
-    let is_outlived = patient.state.is_live
-        && condition.reason == "BundleUnpackFailed"
-        && unpacks(patient, subscription).all(|it| !it.has_failed);
-    if is_outlived && unpacks(patient, subscription).next().is_none() {
-        return Some(stale(patient, subscription, "an unpacking whose Job is gone"));
-    }
     let image = job.map(|it| format!(" {}", it.image)).unwrap_or_default();
     let message =
         format!("OLM could not unpack the bundle{image}: {}", text::shorten(condition.why(), 300));
-    if is_outlived {
-        let problem = patient.has(
+    let found = patient.has(
+        &UNPACK_FAILED,
+        &message,
+        "Let the nodes pull that image. Then `funicular operators repair` has OLM try again.",
+    );
+    let has_no_failed_job =
+        state.is_live && state.unseen.is_empty() && state.unpacks.iter().all(|it| !it.has_failed);
+    Some(if !has_no_failed_job || condition.reason != "BundleUnpackFailed" {
+        found.mended_by(job.map(|it| Repair::DeleteUnpackJob { job: it.meta.clone() }))
+    } else if !state.unpacks.is_empty() {
+        let again = patient.has(
             &UNPACK_FAILED,
             message,
             "OLM is trying again. Let the nodes pull the image, and wait.",
         );
-        return Some(patient.shows(Finding { passing: true, ..problem.finding }));
-    }
-    let found = patient.has(
-        &UNPACK_FAILED,
-        message,
-        "Let the nodes pull that image. Then `funicular operators repair` has OLM try again.",
-    );
-    Some(found.mended_by(job.map(|it| Repair::DeleteUnpackJob { job: it.meta.clone() })))
+        patient.shows(Finding { passing: true, ..again.finding })
+    } else if subscription.condition("BundleUnpacking").is_some() {
+        // A failure withdraws this, so another try has begun since, and has not failed.
+        stale(patient, subscription, "an unpacking that has since succeeded")
+    } else {
+        found.mended_by(Some(Repair::Nudge { subscription: subscription.meta.clone() }))
+    })
 }
 
 fn stale(patient: Patient, subscription: &Subscription, what: &str) -> Diagnosis {
@@ -142,19 +147,15 @@ fn stale(patient: Patient, subscription: &Subscription, what: &str) -> Diagnosis
         .mended_by(Some(nudge))
 }
 
-/// All namespaces' Jobs run beside the catalog.
-fn unpacks<'a>(
-    patient: Patient<'a>,
-    subscription: &Subscription,
-) -> impl Iterator<Item = &'a UnpackJob> {
-    let beside = subscription.catalog.split('/').next();
-    patient.state.unpacks.iter().filter(move |it| beside == Some(&it.meta.namespace))
-}
-
-/// OLM does not say which it is.
+/// OLM does not say which it is, and all namespaces' Jobs run beside the catalog.
 fn failed_job<'a>(patient: Patient<'a>, subscription: &Subscription) -> Option<&'a UnpackJob> {
     let Patient { state, namespace, snapshot, .. } = patient;
-    let jobs: Vec<_> = unpacks(patient, subscription).filter(|it| it.has_failed).collect();
+    let beside = subscription.catalog.split('/').next();
+    let jobs: Vec<_> = state
+        .unpacks
+        .iter()
+        .filter(|it| it.has_failed && beside == Some(&it.meta.namespace))
+        .collect();
     let is_of_its_package = |job: &&UnpackJob| {
         let packages = snapshot.catalogs.iter().filter_map(|it| it.packages.get(patient.package));
         packages.flat_map(|it| it.bundles.values()).any(|it| it.image.as_ref() == Some(&job.image))

@@ -97,7 +97,16 @@ fn of_command(Snapshot { state, wish, .. }: &Snapshot, package: &String) -> Opti
         .packages()
         .any(|(namespace, _)| wish.covers(namespace) && state.awaits_plan(namespace, package));
     let (message, remedy) = match (&wish.verb, &installed) {
-        (Verb::Upgrade | Verb::InstallOrUpgrade, None) if is_coming => return None,
+        (Verb::Upgrade | Verb::InstallOrUpgrade, None) if is_coming => {
+            let channel = Site::all(state).iter().find_map(|site| {
+                site.new_channel(state, wish, package)
+                    .filter(|_| wish.covers(&site.namespace_of(state, wish, package)))
+            })?;
+            (
+                format!("OLM's plan is to install it from another channel than {channel}"),
+                "Leave --channel out, or subscribe to it anew.",
+            )
+        }
         (Verb::Rollback, _) if is_olms => (
             "OLM manages it, and has no way back".to_owned(),
             "Uninstall it, and install the older version.",

@@ -186,10 +186,13 @@ impl Reader<'_> {
             .await?;
         state.groups = self.list(kinds::GROUP, |it| Some(Group { meta: Meta::of(&it) })).await?;
         state.sources = self.list(kinds::CATALOG_SOURCE, |it| Some(CatalogSource::of(&it))).await?;
-        let unpacking =
-            state.subscriptions.iter().filter(|it| it.condition("BundleUnpackFailed").is_some());
+        if state.subscriptions.iter().all(|it| it.condition("BundleUnpackFailed").is_none()) {
+            return Ok(());
+        }
+        // The bundle may be that of a dependency, from any catalog.
+        let named = state.subscriptions.iter().filter_map(|it| it.catalog.split('/').next());
         for namespace in
-            unpacking.filter_map(|it| it.catalog.split('/').next()).collect::<BTreeSet<_>>()
+            named.chain(state.sources.iter().map(|it| &*it.meta.namespace)).collect::<BTreeSet<_>>()
         {
             state.unpacks.extend(
                 self.list(kinds::JOB.within(namespace), |it| UnpackJob::unfinished(&it)).await?,

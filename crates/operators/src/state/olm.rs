@@ -80,7 +80,7 @@ pub struct CatalogSource {
     pub state: Option<String>,
 }
 
-/// It has a ConfigMap of the same name.
+/// Unless it is a retry, it has a ConfigMap of the same name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct UnpackJob {
     pub meta: Meta,
@@ -245,9 +245,11 @@ impl UnpackJob {
     pub fn unfinished(object: &Value) -> Option<Self> {
         let (meta, pod) = (Meta::of(object), &object["spec"]["template"]["spec"]);
         let pull = items(&pod["initContainers"]).iter().find(|it| it["name"] == "pull")?;
+        let is_retry =
+            object["metadata"]["labels"]["operatorframework.io/bundle-unpack-ref"].is_string();
         let is_olms = items(&object["metadata"]["ownerReferences"])
             .iter()
-            .any(|it| it["kind"] == "ConfigMap" && it["name"] == meta.name);
+            .any(|it| it["kind"] == "ConfigMap" && (is_retry || it["name"] == meta.name));
         let is = |kind| Condition::all(object).iter().any(|it| it.kind == kind && it.holds);
         (is_olms && !is("Complete")).then(|| Self {
             meta,

@@ -84,6 +84,11 @@ impl Record {
         self.current.iter().chain(&self.earlier).chain(&self.pending)
     }
 
+    /// Where a rollback goes, unless it is told. An upgrade that was cut short counts.
+    pub fn way_back(&self) -> Option<&Version> {
+        self.departure.as_ref().or(self.origin.as_ref())
+    }
+
     /// `heading` is where an upgrade is to end, and `None` on the way back.
     pub fn begin(&mut self, revision: Revision, heading: Option<Version>) {
         let present = self.current.as_ref().map(|it| &it.choice.bundle.version);
@@ -152,8 +157,9 @@ mod tests {
         go(record, 1, Some(1));
         go(record, 2, Some(2));
         record.begin(record.current.clone().unwrap(), Some(Version::new(3, 0, 0)));
+        assert_eq!(record.way_back(), Some(&Version::new(2, 0, 0)));
         go(record, 2, None);
-        assert_eq!(record.origin, Some(Version::new(1, 0, 0)));
+        assert_eq!(record.way_back(), Some(&Version::new(1, 0, 0)));
     }
 
     /// Clusters hold these, so this text may never change.

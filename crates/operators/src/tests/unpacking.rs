@@ -6,11 +6,13 @@ use crate::state::{Group, Meta, Subscription, UnpackJob};
 use crate::{Snapshot, State, check};
 
 /// The finding's id, whether it can pass by itself, and the repair. `jobs` are their last conditions.
-fn diagnosed(is_live: bool, jobs: &[&str]) -> (String, bool, String) {
+fn diagnosed(is_live: bool, has_retried: bool, jobs: &[&str]) -> (String, bool, String) {
     let complaint =
         json!({ "type": "BundleUnpackFailed", "status": "True", "reason": "BundleUnpackFailed" });
+    let retry =
+        json!({ "type": "BundleUnpacking", "status": if has_retried { "True" } else { "False" } });
     let spec = json!({ "name": "kiln", "source": "ours", "sourceNamespace": "olm" });
-    let subscription = json!({ "metadata": { "name": "kiln", "namespace": "ops" }, "spec": spec, "status": { "conditions": [complaint] } });
+    let subscription = json!({ "metadata": { "name": "kiln", "namespace": "ops" }, "spec": spec, "status": { "conditions": [complaint, retry] } });
     let job = |&condition: &&str| {
         let metadata = json!({ "name": "j", "namespace": "olm", "ownerReferences": [{ "kind": "ConfigMap", "name": "j" }] });
         let pod = json!({ "spec": { "initContainers": [{ "name": "pull", "image": "kiln:1" }] } });
@@ -36,12 +38,18 @@ fn diagnosed(is_live: bool, jobs: &[&str]) -> (String, bool, String) {
 
 #[test]
 fn it_is_judged_by_the_jobs_where_those_were_seen() {
-    for (is_live, jobs, (id, passing, repair)) in [
-        (true, &["Failed", "Complete"][..], ("bundle-unpack-failed", false, "delete-unpack-job")),
-        (true, &["Running"], ("bundle-unpack-failed", true, "")),
-        (true, &["Complete"], ("resolution-failed-stale", false, "nudge")),
-        (false, &[], ("bundle-unpack-failed", false, "")),
+    let failed = "bundle-unpack-failed";
+    for (is_live, has_retried, jobs, (id, passing, repair)) in [
+        (true, true, &["Failed", "Complete"][..], (failed, false, "delete-unpack-job")),
+        (true, true, &["Running"], (failed, true, "")),
+        (true, true, &["Complete"], ("resolution-failed-stale", false, "nudge")),
+        (true, false, &[], (failed, false, "nudge")),
+        (false, true, &[], (failed, false, "")),
     ] {
-        assert_eq!(diagnosed(is_live, jobs), (id.into(), passing, repair.into()), "{jobs:?}");
+        assert_eq!(
+            diagnosed(is_live, has_retried, jobs),
+            (id.into(), passing, repair.into()),
+            "{jobs:?}"
+        );
     }
 }

@@ -144,6 +144,11 @@ fn a_first_install_that_waits_is_approved_only_by_name() -> Result<()> {
     world.expect("operators check", 0, &["`funicular operators upgrade rasp`"])?;
     world.expect("operators upgrade --all --yes", 0, &["Nothing was changed"])?;
     world.expect(
+        "operators upgrade rasp --channel beta --yes",
+        3,
+        &["another channel than beta"],
+    )?;
+    world.expect(
         "operators upgrade rasp --yes",
         0,
         &["exactly rasp.v1.0.0", "exactly rasp.v1.1.0"],

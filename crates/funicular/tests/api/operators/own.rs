@@ -292,6 +292,7 @@ fn a_run_that_stops_between_an_operator_and_its_dependency_is_no_ready_cluster()
     )?;
     world.expect("operators check", 3, &["[operator-need-unmet] winch", "needs yoke <2.0.0"])?;
     yoke_at("2.0.0")?;
+    world.expect("operators upgrade yoke --yes", 3, &["`funicular operators upgrade winch`"])?;
     world.expect("operators upgrade winch --yes", 0, &[])?;
     world.expect("operators check", 0, &["none is stuck"]).map(drop)
 }
