@@ -134,17 +134,14 @@ fn unpacking(
         patient.shows(Finding { passing: true, ..again.finding })
     } else if subscription.condition("BundleUnpacking").is_some() {
         // A failure withdraws this, so another try has begun since, and has not failed.
-        stale(patient, subscription, "an unpacking that has since succeeded")
+        patient.has(
+            &STALE,
+            "its Subscription still complains of an unpacking that has since succeeded",
+            "That does no harm, and goes with OLM's next resolution that succeeds.",
+        )
     } else {
         found.mended_by(Some(Repair::Nudge { subscription: subscription.meta.clone() }))
     })
-}
-
-fn stale(patient: Patient, subscription: &Subscription, what: &str) -> Diagnosis {
-    let nudge = Repair::Nudge { subscription: subscription.meta.clone() };
-    patient
-        .has(&STALE, format!("its Subscription still complains of {what}"), REPAIR)
-        .mended_by(Some(nudge))
 }
 
 /// OLM does not say which it is, and all namespaces' Jobs run beside the catalog.
@@ -185,7 +182,9 @@ fn unsatisfiable(
         // OLM says this throughout every ordinary upgrade.
         Some((_, Some(old))) if old.is_leaving() => return None,
         Some((name, None)) if state.csvs_in(namespace).next().is_some() => {
-            return Some(stale(patient, subscription, &format!("{name}, which is gone")));
+            let message = format!("its Subscription still complains of {name}, which is gone");
+            let nudge = Repair::Nudge { subscription: subscription.meta.clone() };
+            return Some(patient.has(&STALE, message, REPAIR).mended_by(Some(nudge)));
         }
         _ => {}
     }

@@ -42,7 +42,7 @@ fn it_is_judged_by_the_jobs_where_those_were_seen() {
     for (is_live, has_retried, jobs, (id, passing, repair)) in [
         (true, true, &["Failed", "Complete"][..], (failed, false, "delete-unpack-job")),
         (true, true, &["Running"], (failed, true, "")),
-        (true, true, &["Complete"], ("resolution-failed-stale", false, "nudge")),
+        (true, true, &["Complete"], ("resolution-failed-stale", false, "")),
         (true, false, &[], (failed, false, "nudge")),
         (false, true, &[], (failed, false, "")),
     ] {
