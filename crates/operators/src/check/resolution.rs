@@ -83,7 +83,11 @@ pub fn failed(patient: Patient) -> Vec<Diagnosis> {
         unpacking(patient, subscription),
         unresolved.and_then(|it| unsatisfiable(patient, subscription, it)),
     ];
-    Vec::from_iter(found.into_iter().flatten().min_by_key(|it| it.finding.id == STALE.id))
+    // Any of OLM's complaints may have outlived its cause, and a failed Job has not.
+    let rank = |it: &Diagnosis| {
+        (!matches!(it.repair, Some(Repair::DeleteUnpackJob { .. })), it.finding.id == STALE.id)
+    };
+    Vec::from_iter(found.into_iter().flatten().min_by_key(rank))
 }
 
 fn unreadable(

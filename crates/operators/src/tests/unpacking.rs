@@ -11,8 +11,9 @@ fn diagnosed(is_live: bool, has_retried: bool, jobs: &[&str]) -> (String, bool, 
         json!({ "type": "BundleUnpackFailed", "status": "True", "reason": "BundleUnpackFailed" });
     let retry =
         json!({ "type": "BundleUnpacking", "status": if has_retried { "True" } else { "False" } });
+    let earlier = json!({ "type": "ResolutionFailed", "status": if jobs.contains(&"Failed") { "True" } else { "False" }, "reason": "ErrorPreventedResolution" });
     let spec = json!({ "name": "kiln", "source": "ours", "sourceNamespace": "olm" });
-    let subscription = json!({ "metadata": { "name": "kiln", "namespace": "ops" }, "spec": spec, "status": { "conditions": [complaint, retry] } });
+    let subscription = json!({ "metadata": { "name": "kiln", "namespace": "ops" }, "spec": spec, "status": { "conditions": [earlier, complaint, retry] } });
     let job = |&condition: &&str| {
         let metadata = json!({ "name": "j", "namespace": "olm", "ownerReferences": [{ "kind": "ConfigMap", "name": "j" }] });
         let pod = json!({ "spec": { "initContainers": [{ "name": "pull", "image": "kiln:1" }] } });
