@@ -116,7 +116,8 @@ fn answer(review: &str) -> String {
     let (group, kind, verdict) = match (word("desiredAPIVersion"), after("objects")) {
         (Some(wanted), Some(objects)) => {
             let stem = wanted.trim_end_matches(|c: char| c.is_ascii_digit());
-            let objects = objects.trim_end().trim_end_matches('}');
+            // An empty response follows them, and has no array.
+            let objects = &objects[..objects.rfind(']').map_or(0, |end| end + 1)];
             let converted =
                 objects.replace(&format!("{stem}1"), wanted).replace(&format!("{stem}2"), wanted);
             (

@@ -141,6 +141,7 @@ fn a_first_install_that_waits_is_approved_only_by_name() -> Result<()> {
     let world = World::start(&desk, Manager::Olm, &[&first, &first.next("1.1.0")])?;
     world.subscribe(&first, "Manual")?;
     world.until("installplans", ".items[*].status.phase", "RequiresApproval")?;
+    world.until("subscription/rasp", ".status.currentCSV", "rasp.v1.0.0")?;
     world.expect("operators check", 0, &["`funicular operators upgrade rasp`"])?;
     world.expect("operators upgrade --all --yes", 0, &["Nothing was changed"])?;
     world.expect(
