@@ -50,19 +50,18 @@ impl Bundle {
         let deployment = json!({ "replicas": 1, "selector": { "matchLabels": labels }, "template": { "metadata": { "labels": labels }, "spec": pod } });
         let rule = json!({ "apiGroups": [group], "resources": [plural, format!("{plural}/status")], "verbs": ["get", "list", "watch", "patch"] });
         let install = json!({ "deployments": [{ "name": package, "spec": deployment }], "permissions": [{ "serviceAccountName": package, "rules": [rule] }] });
-        let modes =
-            ["OwnNamespace", "AllNamespaces"].map(|it| json!({ "type": it, "supported": true }));
         let csv = json!({
             "apiVersion": "operators.coreos.com/v1alpha1", "kind": "ClusterServiceVersion",
             "metadata": { "name": format!("{package}.v{version}") },
             "spec": {
-                "displayName": kind, "version": version, "installModes": modes,
+                "displayName": kind, "version": version,
                 "install": { "strategy": "deployment", "spec": install },
                 "customresourcedefinitions": { "owned": [{ "name": resource, "kind": kind, "version": "v1" }] },
             },
         });
         let (others, needs, properties) = Default::default();
         Self { package, version, channels: vec!["stable"], csv, crd, others, needs, properties }
+            .installable(&["OwnNamespace", "AllNamespaces"])
     }
 
     /// The version that replaces this one, and is otherwise as it is.
@@ -86,6 +85,11 @@ impl Bundle {
     pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
         change(&mut self);
         self
+    }
+
+    pub fn installable(self, modes: &[&str]) -> Self {
+        let modes = modes.iter().map(|it| json!({ "type": it, "supported": true }));
+        self.with(|it| it.csv["spec"]["installModes"] = modes.collect())
     }
 
     pub fn crashing(self) -> Self {
@@ -119,7 +123,8 @@ impl Bundle {
             "deploymentName": self.package, "containerPort": 443, "targetPort": 9443, "webhookPath": "/",
             "conversionCRDs": [self.crd["metadata"]["name"]], "sideEffects": "None", "admissionReviewVersions": ["v1"],
         }]);
-        self
+        // OLM allows a conversion webhook beside no other mode.
+        self.installable(&["AllNamespaces"])
     }
 
     /// The schemas of the fields of `spec`, in the CRD's first version.

@@ -6,6 +6,7 @@ mod health;
 pub mod moves;
 mod outlook;
 mod plans;
+mod refusals;
 mod resolution;
 mod way;
 
@@ -35,6 +36,7 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
         outlook::RULES,
         way::RULES,
         moves::RULES,
+        refusals::RULES,
         repair::RULES,
     ];
     groups.into_iter().flatten().chain([&NOT_SEEN])

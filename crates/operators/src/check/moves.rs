@@ -4,6 +4,7 @@ use funicular_catalog::route::Move;
 use funicular_core::{Finding, Problem, Rule, Severity, text};
 use funicular_oci::Presence;
 
+use super::refusals;
 use crate::Snapshot;
 use crate::crd::{self, Change, WayBack};
 use crate::observe::inspect::Evidence;
@@ -160,6 +161,9 @@ pub fn of_move(snapshot: &Snapshot, site: &Site, step: &Move, evidence: &Evidenc
             format!("{bundle} cannot be installed here: {why}"),
             "Name another version, or other namespaces with --watch.",
         )));
+    }
+    if let Some(contents) = &evidence.contents {
+        findings.extend(refusals::of(&snapshot.state, site, subject, contents));
     }
     for it in &evidence.unserved {
         let message = format!(

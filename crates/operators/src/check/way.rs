@@ -1,5 +1,7 @@
 //! Whether there is a way to what is wished, and whether it is ours to take.
 
+use std::collections::BTreeSet;
+
 use funicular_catalog::route::{Lack, Shortfall};
 use funicular_core::{Failure, Finding, Problem, Rule, Severity, text};
 
@@ -41,7 +43,7 @@ pub const CATALOG_NOT_SEEN: Rule = Rule::new(
 const WRONG_COMMAND: Rule = Rule::blocker(
     "operator-not-as-expected",
     "`install` is for an operator that is not there, `upgrade` for one that is, and `rollback` for one \
-     that funicular installed: OLM has no way back.",
+     that funicular installed: OLM has no way back. `--watch` is for a first install alone.",
 );
 const OLM_IN_CHARGE: Rule = Rule::blocker(
     "olm-in-charge",
@@ -61,8 +63,8 @@ pub const RULES: &[Rule] = &[
 ];
 
 pub fn all(snapshot: &Snapshot) -> Vec<Finding> {
-    let mut findings: Vec<_> =
-        snapshot.wish.packages.keys().filter_map(|it| of_command(snapshot, it)).collect();
+    let of_package = |it: &String| of_command(snapshot, it).or_else(|| of_watch(snapshot, it));
+    let mut findings: Vec<_> = snapshot.wish.packages.keys().filter_map(of_package).collect();
     for leg in &snapshot.work.legs {
         findings.extend(leg.route.shortfalls.iter().map(|it| of_shortfall(snapshot, leg, it)));
         findings.extend(of_hops(snapshot, leg));
@@ -141,6 +143,28 @@ fn of_command(Snapshot { state, wish, .. }: &Snapshot, package: &String) -> Opti
                 "Make a Subscription or a ClusterExtension for it.",
             )));
         }
+        _ => return None,
+    };
+    Some(WRONG_COMMAND.found(Problem::new(package, message, remedy)))
+}
+
+/// What an operator watches is settled when it is installed.
+fn of_watch(Snapshot { state, wish, .. }: &Snapshot, package: &String) -> Option<Finding> {
+    let (message, remedy) = match state.record(package) {
+        _ if wish.watched.is_empty() => return None,
+        Some(record) if record.current.is_some() => {
+            let [present, asked] = [&record.watched, &wish.watched].map(BTreeSet::from_iter);
+            let place = match &record.watched[..] {
+                _ if present == asked => return None,
+                [] => "all namespaces".to_owned(),
+                some => text::list(some),
+            };
+            (format!("it watches {place}, and --watch cannot change that"), "Leave --watch out.")
+        }
+        None if state.packages().any(|it| it.1 == package) => (
+            "OLM decides what it watches, not --watch".to_owned(),
+            "Leave --watch out, and change its OperatorGroup or ClusterExtension.",
+        ),
         _ => return None,
     };
     Some(WRONG_COMMAND.found(Problem::new(package, message, remedy)))

@@ -9,8 +9,8 @@ use funicular_core::fields::{self, items, label, name, word};
 use serde_json::Value;
 
 use crate::state::{
-    CatalogSource, ClusterCatalog, Csv, Deployment, Extension, Group, InstallPlan, Meta,
-    OWNER_LABELS, Record, State, Subscription, UnpackJob,
+    CatalogSource, ClusterCatalog, Csv, Deployment, Extension, Group, InstallPlan, OWNER_LABELS,
+    Record, State, Subscription, UnpackJob,
 };
 use crate::{crd, kinds};
 
@@ -184,7 +184,7 @@ impl Reader<'_> {
                 Some(InstallPlan::of(&it))
             })
             .await?;
-        state.groups = self.list(kinds::GROUP, |it| Some(Group { meta: Meta::of(&it) })).await?;
+        state.groups = self.list(kinds::GROUP, |it| Some(Group::of(&it))).await?;
         state.sources = self.list(kinds::CATALOG_SOURCE, |it| Some(CatalogSource::of(&it))).await?;
         if state.subscriptions.iter().all(|it| it.condition("BundleUnpackFailed").is_none()) {
             return Ok(());

@@ -22,33 +22,35 @@ pub struct Placement {
 impl Placement {
     /// `watched` if there are any, and else all namespaces, or failing that its own.
     pub fn choose(namespace: &str, watched: &[String], contents: &Contents) -> Self {
-        let is_confined = watched.is_empty() && !supports(contents, "AllNamespaces");
+        let is_confined = watched.is_empty() && !install_modes(contents).contains(&"AllNamespaces");
         Self {
             namespace: namespace.to_owned(),
             watched: if is_confined { vec![namespace.to_owned()] } else { watched.to_vec() },
         }
     }
 
-    fn mode(&self) -> &'static str {
-        match &self.watched[..] {
-            [] => "AllNamespaces",
-            [only] if *only == self.namespace => "OwnNamespace",
-            [_] => "SingleNamespace",
-            _ => "MultiNamespace",
-        }
+    /// An install mode that this calls for, and that the bundle does not have.
+    pub fn lacking_mode(&self, contents: &Contents) -> Option<&'static str> {
+        let needed: &[_] = match (self.watched.len(), self.watched.contains(&self.namespace)) {
+            (0, _) => &["AllNamespaces"],
+            (1, true) => &["OwnNamespace"],
+            (1, false) => &["SingleNamespace"],
+            (_, true) => &["MultiNamespace", "OwnNamespace"],
+            (_, false) => &["MultiNamespace"],
+        };
+        needed.iter().copied().find(|it| !install_modes(contents).contains(it))
     }
 }
 
-fn supports(contents: &Contents, mode: &str) -> bool {
-    items(&contents.csv["spec"]["installModes"])
-        .iter()
-        .any(|it| it["type"] == mode && it["supported"] == true)
+pub fn install_modes(contents: &Contents) -> Vec<&str> {
+    let all = items(&contents.csv["spec"]["installModes"]).iter();
+    all.filter(|it| it["supported"] == true).filter_map(|it| it["type"].as_str()).collect()
 }
 
 /// In the order in which to apply them, and without certificates. The error says why it cannot be done.
 pub fn render(contents: &Contents, placement: &Placement) -> Result<Vec<Value>, String> {
-    if !supports(contents, placement.mode()) {
-        return Err(format!("it does not support the install mode {}", placement.mode()));
+    if let Some(mode) = placement.lacking_mode(contents) {
+        return Err(format!("it does not support the install mode {mode}"));
     } else if !items(&contents.csv["spec"]["apiservicedefinitions"]["owned"]).is_empty() {
         return Err("it owns an APIService, which only OLM v0 installs".into());
     } else if contents.lacks_a_crd() {

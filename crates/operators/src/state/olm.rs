@@ -65,8 +65,11 @@ pub struct InstallPlan {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Group {
     pub meta: Meta,
+    /// Empty for all namespaces, and `None` for a selector that OLM has matched with none.
+    pub targets: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -221,6 +224,17 @@ impl InstallPlan {
 
     pub fn is_over(&self) -> bool {
         self.has_failed() || self.phase == "Complete"
+    }
+}
+
+impl Group {
+    pub fn of(object: &Value) -> Self {
+        let (spec, status) = (&object["spec"], &object["status"]);
+        let lists = [&spec["targetNamespaces"], &status["namespaces"]];
+        // The status has one empty name for all namespaces, which `words` leaves out.
+        let listed = lists.into_iter().find(|it| !items(it).is_empty()).map(words);
+        let targets = listed.or_else(|| spec["selector"].is_null().then(Vec::new));
+        Self { meta: Meta::of(object), targets }
     }
 }
 

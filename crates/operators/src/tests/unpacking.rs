@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::state::{Group, Meta, Subscription, UnpackJob};
+use crate::state::{Group, Subscription, UnpackJob};
 use crate::{Snapshot, State, check};
 
 /// The finding's id, whether it can pass by itself, and the repair. `jobs` are their last conditions.
@@ -24,7 +24,7 @@ fn diagnosed(is_live: bool, has_retried: bool, jobs: &[&str]) -> (String, bool, 
     };
     let (subscriptions, unpacks) =
         (vec![Subscription::of(&subscription)], jobs.iter().filter_map(job).collect());
-    let groups = vec![Group { meta: Meta::of(&subscription) }];
+    let groups = vec![Group::of(&subscription)];
     let found = check::diagnose(&Snapshot::bare(State {
         is_live,
         subscriptions,

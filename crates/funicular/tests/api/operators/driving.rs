@@ -157,3 +157,24 @@ fn a_first_install_that_waits_is_approved_only_by_name() -> Result<()> {
     assert_eq!(world.deployed("rasp")?, "1.1.0");
     Ok(())
 }
+
+#[test]
+#[ignore = "API tier: run `cargo xtask test`"]
+fn a_version_that_olm_would_fail_is_not_approved() -> Result<()> {
+    let (desk, first) = (Desk::start()?, Bundle::new("adze", "1.0.0"));
+    let world = World::start(&desk, Manager::Olm, &[&first])?;
+    world.install(&[&first])?;
+    world.set_approval("adze", "Manual")?;
+    world.publish(&[&first.next("1.1.0").installable(&["AllNamespaces"])])?;
+    world.until("subscription/adze", ".status.currentCSV", "adze.v1.1.0")?;
+    let refusal = ["[olm-refuses-bundle]", "OwnNamespace, which OperatorGroup own needs"];
+    world.expect("operators upgrade adze --yes", 3, &refusal)?;
+    world.expect(
+        "operators upgrade adze --watch shop --yes",
+        3,
+        &["OLM decides what it watches"],
+    )?;
+    assert!(world.get("installplans", ".items[*].spec.approved")?.contains("false"));
+    assert_eq!(world.deployed("adze")?, "1.0.0");
+    Ok(())
+}

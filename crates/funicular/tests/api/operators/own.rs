@@ -112,7 +112,13 @@ fn what_belongs_to_others_is_left_alone_and_a_dead_webhook_is_named() -> Result<
     world.expect(&format!("{install} --accept object-owned-elsewhere"), 3, &["belongs to Helm"])?;
     world.apply(&kiln.crd)?;
     world.expect(install, 3, &["exists already"])?;
-    world.expect(&format!("{install} --accept object-owned-elsewhere"), 0, &[])?;
+    world.expect(
+        &format!("{install} --watch operators --accept object-owned-elsewhere"),
+        0,
+        &[],
+    )?;
+    world.expect(&format!("{install} --watch operators"), 0, &["Nothing was changed"])?;
+    world.expect(&format!("{install} --watch shop"), 3, &["it watches operators"])?;
 
     let webhook = json!({ "conversionReviewVersions": ["v1"], "clientConfig": { "service": { "namespace": "operators", "name": "gone" } } });
     let patch = json!({ "spec": { "conversion": { "strategy": "Webhook", "webhook": webhook } } });
