@@ -12,6 +12,7 @@ use openssh::{ForwardType, Socket, Stdio};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{Mutex, Semaphore};
 
+use crate::admission::is_refusal;
 use crate::master::Master;
 use crate::script::MARK;
 use crate::switchboard::Line;
@@ -110,7 +111,8 @@ impl Host {
         let master = self.master().await?;
         let mut command = master.session.clone().arc_raw_command(master.as_root("sh -s 2>&1"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let dialogue = command.spawn().await.and_then(Dialogue::with);
+        let dialogue =
+            master.admission.spawn(&mut command).await.and_then(|it| Dialogue::with(it.0));
         let mut dialogue = dialogue.map_err(|error| self.lost(&error))?;
         dialogue.say(script.text().trim_end()).await?;
         Ok(dialogue)
@@ -198,8 +200,14 @@ impl Host {
     }
 
     fn lost(&self, error: &openssh::Error) -> Failure {
-        Failure::cannot(format!("keep the SSH connection to {}", self.name()), error)
-            .into_transient()
+        let name = self.name();
+        let failure = if is_refusal(error) {
+            Failure::new(format!("sshd on {name} refuses another session"))
+                .remedy("Set MaxSessions to 3 or more in its sshd_config.")
+        } else {
+            Failure::cannot(format!("keep the SSH connection to {name}"), error)
+        };
+        failure.into_transient()
     }
 }
 
@@ -209,13 +217,13 @@ async fn converse(
     input: Input<'_>,
 ) -> Result<(bool, Output), openssh::Error> {
     // The library mistakes status 127 for a failure of its own and would lose the output.
-    let mut command = master.session.raw_command(format!("{command} || exit 1"));
+    let mut command = master.session.clone().arc_raw_command(format!("{command} || exit 1"));
     let (stdin, text) = match input {
         Input::Text(text) => (Stdio::piped(), text),
         Input::File(file) => (file.into(), ""),
     };
     command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().await?;
+    let (mut child, _running) = master.admission.spawn(&mut command).await?;
     let (stdin, stdout, stderr) =
         (child.stdin().take(), child.stdout().take(), child.stderr().take());
     let send = async {

@@ -3,6 +3,7 @@
 //! The connection is made by the system's `ssh`, so the user's configuration, agent and jump hosts
 //! apply. A connection that is lost, or closed to make room for others, is made again by the next call.
 
+mod admission;
 mod dialogue;
 mod host;
 mod master;

@@ -12,6 +12,8 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
 
+use crate::admission::Admission;
+
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(45);
 /// Says who we are, then holds the connection until our end of its input closes. So the
 /// connection ends with this process, even if this process is killed.
@@ -32,6 +34,7 @@ pub struct Destination {
 
 pub(crate) struct Master {
     pub session: Arc<openssh::Session>,
+    pub admission: Admission,
     pub is_root: bool,
     pub folder: TempDir,
     process: std::sync::Mutex<Child>,
@@ -123,6 +126,7 @@ impl Master {
         };
         Ok(Self {
             session: openssh::Session::resume_mux(socket.into(), None).into(),
+            admission: Admission::default(),
             is_root: uid == "0",
             folder,
             process: process.into(),

@@ -38,6 +38,11 @@ fn each_mistake_gets_a_clear_error_and_changes_nothing() -> Result<()> {
         site.edit("inventory.ini", |_| inventory)?;
     }
 
+    site.limit_sessions("cp1", 1)?;
+    site.expect(UPGRADE, 2, &["sshd on cp1 refuses another session", "MaxSessions"])?;
+    // From here on, commands and uploads have to wait for one another.
+    site.limit_sessions("cp1", 2)?;
+
     site.expect("upgrade --to 1.34.99 --yes", 2, &["unknown version 1.34.99"])?;
     site.expect("upgrade --to 1.32.3 --yes", 3, &["[version-downgrade]", "runs 1.33.4"])?;
     site.expect("upgrade --to 1.34.3 --only nodes --yes", 3, &["[control-plane-behind]"])?;

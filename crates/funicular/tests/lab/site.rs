@@ -48,6 +48,13 @@ impl Site {
         Ok(before)
     }
 
+    /// Sets sshd's `MaxSessions`, and waits until new connections have it.
+    pub fn limit_sessions(&self, host: &str, limit: u8) -> Result<()> {
+        let file = "/etc/ssh/sshd_config.d/sessions.conf";
+        let line = format!("echo MaxSessions {limit} >{file}; systemctl restart ssh");
+        self.lab.host(host).run(&line).map(drop)
+    }
+
     fn command(&self, arguments: &str) -> Command {
         let mut command = self.lab.command(env!("CARGO_BIN_EXE_funicular"));
         command.current_dir(&self.folder).args(arguments.split(' ')).stdin(Stdio::null());
