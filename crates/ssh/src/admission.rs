@@ -22,13 +22,16 @@ pub(crate) struct Admission {
 
 impl Admission {
     /// While the guard lives, other commands wait for this one's session rather than give up.
+    /// `timeout` is for each of sshd's answers: the commands that are waited for have their own.
     pub async fn spawn(
         &self,
         command: &mut OwningCommand<Arc<Session>>,
+        timeout: Duration,
     ) -> Result<(Child<Arc<Session>>, RwLockReadGuard<'_, ()>), Error> {
         let mut patience = PATIENCE;
         loop {
-            match command.spawn().await {
+            let answer = tokio::time::timeout(timeout, command.spawn()).await;
+            match answer.unwrap_or(Err(Error::Disconnected)) {
                 Err(error) if is_refusal(&error) && patience > 0 => {}
                 answer => return Ok((answer?, self.running.read().await)),
             }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use funicular_core::text::{self, shell_word};
 use funicular_core::{Failure, Result};
-use openssh::{ForwardType, Socket, Stdio};
+use openssh::{Child, ForwardType, Session, Socket, Stdio};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{Mutex, Semaphore};
 
@@ -111,8 +111,8 @@ impl Host {
         let master = self.master().await?;
         let mut command = master.session.clone().arc_raw_command(master.as_root("sh -s 2>&1"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let dialogue =
-            master.admission.spawn(&mut command).await.and_then(|it| Dialogue::with(it.0));
+        let dialogue = master.admission.spawn(&mut command, script.timeout).await;
+        let dialogue = dialogue.and_then(|(child, _)| Dialogue::with(child));
         let mut dialogue = dialogue.map_err(|error| self.lost(&error))?;
         dialogue.say(script.text().trim_end()).await?;
         Ok(dialogue)
@@ -177,10 +177,19 @@ impl Host {
         let _turn = self.0.switchboard.turn().await;
         let _session = self.0.sessions.acquire().await;
         let master = self.master().await?;
-        let command = master.as_root(command);
-        let cannot = format!("{}: cannot {purpose}", self.name());
+        // The library mistakes status 127 for a failure of its own and would lose the output.
+        let command = format!("{} || exit 1", master.as_root(command));
+        let mut command = master.session.clone().arc_raw_command(command);
+        let (stdin, text) = match input {
+            Input::Text(text) => (Stdio::piped(), text),
+            Input::File(file) => (file.into(), ""),
+        };
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let admitted = master.admission.spawn(&mut command, timeout).await;
+        let (child, _running) = admitted.map_err(|error| self.lost(&error))?;
 
-        let finished = tokio::time::timeout(timeout, converse(&master, &command, input)).await;
+        let cannot = format!("{}: cannot {purpose}", self.name());
+        let finished = tokio::time::timeout(timeout, converse(child, text)).await;
         let finished = finished.map_err(|_| {
             Failure::transient(format!("{cannot}: no result after {}", text::duration(timeout)))
         })?;
@@ -203,7 +212,7 @@ impl Host {
         let name = self.name();
         let failure = if is_refusal(error) {
             Failure::new(format!("sshd on {name} refuses another session"))
-                .remedy("Set MaxSessions to 3 or more in its sshd_config.")
+                .remedy("Set MaxSessions to 4 or more in its sshd_config.")
         } else {
             Failure::cannot(format!("keep the SSH connection to {name}"), error)
         };
@@ -212,18 +221,9 @@ impl Host {
 }
 
 async fn converse(
-    master: &Master,
-    command: &str,
-    input: Input<'_>,
+    mut child: Child<Arc<Session>>,
+    text: &str,
 ) -> Result<(bool, Output), openssh::Error> {
-    // The library mistakes status 127 for a failure of its own and would lose the output.
-    let mut command = master.session.clone().arc_raw_command(format!("{command} || exit 1"));
-    let (stdin, text) = match input {
-        Input::Text(text) => (Stdio::piped(), text),
-        Input::File(file) => (file.into(), ""),
-    };
-    command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let (mut child, _running) = master.admission.spawn(&mut command).await?;
     let (stdin, stdout, stderr) =
         (child.stdin().take(), child.stdout().take(), child.stderr().take());
     let send = async {

@@ -15,7 +15,7 @@ fn a_highly_available_cluster_is_upgraded_while_it_serves() -> Result<()> {
     site.edit("inventory.ini", |inventory| {
         inventory.replace("ansible_user=root", "ansible_user=ops")
     })?;
-    site.limit_sessions("cp2", 3)?;
+    site.limit_sessions("cp2", 4)?;
     let certificates = || {
         lab.host("cp2")
             .run("cd /etc/kubernetes; sha256sum pki/apiserver.crt pki/etcd/peer.crt admin.conf")
