@@ -161,7 +161,7 @@ impl Acting<'_> {
             ))
             .remedy("Run the same command again."));
         }
-        self.insist(moves::of_move(self.snapshot, site, step, &evidence))
+        self.insist(moves::of_move(self.snapshot, state, site, step, &evidence))
     }
 
     /// Deletes a Deployment that OLM is failing to update. Any sooner, and OLM would bring the old one back.

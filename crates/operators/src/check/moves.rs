@@ -9,6 +9,7 @@ use crate::Snapshot;
 use crate::crd::{self, Change, WayBack};
 use crate::observe::inspect::Evidence;
 use crate::site::Site;
+use crate::state::State;
 
 const DROPS_STORED: Rule = Rule::blocker(
     "crd-drops-stored-version",
@@ -115,7 +116,7 @@ pub fn all(snapshot: &Snapshot) -> Vec<Finding> {
                 snapshot
                     .evidence(&leg.site, &step.to.bundle.name)
                     .into_iter()
-                    .flat_map(|it| of_move(snapshot, &leg.site, step, it)),
+                    .flat_map(|it| of_move(snapshot, &snapshot.state, &leg.site, step, it)),
             );
         }
     }
@@ -133,7 +134,14 @@ pub fn goes_back(site: &Site, step: &Move, snapshot: &Snapshot) -> bool {
         && kept.into_iter().any(|it| it.choice.bundle.name == step.to.bundle.name)
 }
 
-pub fn of_move(snapshot: &Snapshot, site: &Site, step: &Move, evidence: &Evidence) -> Vec<Finding> {
+/// `state` is newer than the snapshot's when a hop is about to be taken.
+pub fn of_move(
+    snapshot: &Snapshot,
+    state: &State,
+    site: &Site,
+    step: &Move,
+    evidence: &Evidence,
+) -> Vec<Finding> {
     let (bundle, mut findings) = (&step.to.bundle, Vec::new());
     let subject = &site.subject(&bundle.package);
     let problem = |message: String, remedy: &str| Problem::new(subject, message, remedy);
@@ -159,11 +167,11 @@ pub fn of_move(snapshot: &Snapshot, site: &Site, step: &Move, evidence: &Evidenc
     {
         findings.push(UNUSABLE.found(problem(
             format!("{bundle} cannot be installed here: {why}"),
-            "Name another version, or other namespaces with --watch.",
+            "Name another version, or for a first install other namespaces with --watch.",
         )));
     }
     if let Some(contents) = &evidence.contents {
-        findings.extend(refusals::of(&snapshot.state, site, subject, contents));
+        findings.extend(refusals::of(state, site, subject, contents));
     }
     for it in &evidence.unserved {
         let message = format!(

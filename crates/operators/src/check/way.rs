@@ -159,11 +159,14 @@ fn of_watch(Snapshot { state, wish, .. }: &Snapshot, package: &String) -> Option
                 [] => "all namespaces".to_owned(),
                 some => text::list(some),
             };
-            (format!("it watches {place}, and --watch cannot change that"), "Leave --watch out.")
+            (
+                format!("it watches {place}, and --watch cannot change that"),
+                "Name only new operators together with --watch.",
+            )
         }
         None if state.packages().any(|it| it.1 == package) => (
             "OLM decides what it watches, not --watch".to_owned(),
-            "Leave --watch out, and change its OperatorGroup or ClusterExtension.",
+            "Change its OperatorGroup or ClusterExtension, and name only new operators together with --watch.",
         ),
         _ => return None,
     };
