@@ -186,6 +186,23 @@ impl Lab {
         files::rename(&hidden, &shown).with_context(|| format!("{name}:{tag} is not hidden"))
     }
 
+    /// Adds an image whose one layer holds `bytes` that no other image has.
+    pub fn offer_image(&self, name: &str, tag: &str, bytes: u64) -> Result<()> {
+        let storage = self.sandbox.path(network::REGISTRY_STORAGE);
+        let store = images::Store::new(&storage);
+        let layer = store.layer(|tree| {
+            let mut noise = std::io::Read::take(std::fs::File::open("/dev/urandom")?, bytes);
+            Ok(std::io::copy(&mut noise, &mut std::fs::File::create(tree.join("noise"))?)
+                .map(drop)?)
+        })?;
+        store.image(name, tag, &[&layer], &[])
+    }
+
+    /// For good: its port then refuses connections.
+    pub fn stop_registry(&self) -> Result<()> {
+        self.sandbox.kill("throttle").and_then(|()| self.sandbox.kill("registry"))
+    }
+
     /// The folder of the logs of haproxy, the registry and each host's boot.
     pub fn logs(&self) -> PathBuf {
         self.sandbox.path("logs")

@@ -54,6 +54,7 @@ pub use machine::{api_tier_obstacle, lab_obstacle};
 pub use probe::{Loss, Probe, ProbeReport, Tally};
 pub use running::Process;
 pub use software::etcd::{etcd_binary, etcd_tags, etcdctl_binary, newest_etcd};
+pub use software::helm::helm_binary;
 pub use software::oc::oc_binary;
 pub use software::prometheus::prometheus_binary;
 pub use software::{KUBERNETES_VERSIONS, OLDER_KUBERNETES_VERSIONS};

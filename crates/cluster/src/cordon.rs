@@ -10,7 +10,7 @@ use crate::api::call;
 use crate::{Api, Cordon, steer};
 
 /// Written in the same request as the cordon. Its value is the version of this record.
-const MARK: &str = "funicular.dev/cordoned";
+pub const MARK: &str = "funicular.dev/cordoned";
 
 pub(crate) fn of(node: &Node) -> Cordon {
     let unschedulable = node.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true);

@@ -10,6 +10,17 @@ use crate::{Api, Login};
 pub trait Reach {
     /// One that works at this moment.
     fn reach(&self) -> LocalBoxFuture<'_, Result<Api>>;
+    /// Every API server that can be asked by itself, with its name.
+    fn reach_each(&self) -> LocalBoxFuture<'_, Result<Vec<(String, Api)>>> {
+        Box::pin(async { Ok(vec![("the cluster's endpoint".to_owned(), self.reach().await?)]) })
+    }
+}
+
+/// The parts of a cluster between which a release's add-ons have their places.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layer {
+    ControlPlane,
+    Nodes,
 }
 
 pub trait Hosting: Platform<Action: Clone> + Reach {
@@ -17,6 +28,10 @@ pub trait Hosting: Platform<Action: Clone> + Reach {
     fn hops_ahead(snapshot: &Self::Snapshot, goal: &Goal) -> Vec<(Version, Version)>;
     /// The version that a step gives to an API server.
     fn brings(action: &Self::Action) -> Option<Version>;
+    /// `None` for a step that no add-on need come before or after.
+    fn layer(_action: &Self::Action) -> Option<Layer> {
+        None
+    }
     /// Whether it only says that some installed operator does not support the next version.
     fn blames_operators(_finding: &Finding) -> bool {
         false

@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::call;
 use crate::details::Taint;
-use crate::{Api, Room, Source};
+use crate::{Api, Query, Room, Source};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
+const CURRENT_CONFIG: &str = "funicular.dev/current-config";
+const DESIRED_CONFIG: &str = "funicular.dev/desired-config";
 /// What gives a distribution away: a part of the kubelet's version, the system's name, or the start
 /// of a label or an annotation.
 const SIGNS: [(&str, &str); 12] = [
@@ -58,6 +60,11 @@ pub struct Node {
     pub address: Option<String>,
     /// The name of what made it, if it is known and is not kubeadm.
     pub distribution: Option<String>,
+    /// The machine configuration that it has, and the one that it is to have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current_config: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub desired_config: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +80,16 @@ impl Api {
     pub async fn node(&self, name: &str) -> Result<Node> {
         let nodes = kube::Api::<core::Node>::all(self.client.clone());
         Ok(Node::from(&call(format!("read node {name}"), nodes.get(name)).await?))
+    }
+
+    /// Records that a node is to have this machine configuration, and perhaps that it `has` it.
+    pub async fn note_config(&self, node: &str, config: &str, has: bool) -> Result<()> {
+        let mut annotations = serde_json::json!({ DESIRED_CONFIG: config });
+        if has {
+            annotations[CURRENT_CONFIG] = config.into();
+        }
+        let patch = serde_json::json!({ "metadata": { "annotations": annotations } });
+        self.merge(Query::of::<core::Node>(), node, &patch).await
     }
 }
 
@@ -95,6 +112,9 @@ impl Node {
         };
         let unready =
             self.unready.as_ref().map(|reason| text::scrub(&format!("not Ready: {reason}")));
+        let awaited =
+            self.desired_config.as_ref().filter(|&it| Some(it) != self.current_config.as_ref());
+        let awaited = awaited.map(|config| text::scrub(&format!("is to get {config}")));
         let pool = if self.is_control_plane {
             Pool::CONTROL_PLANE
         } else {
@@ -104,7 +124,9 @@ impl Node {
             name: text::scrub(&self.name),
             pool: pool.to_owned(),
             running: [("kubelet".to_owned(), self.kubelet)].into(),
-            conditions: unready.into_iter().chain(cordon).collect(),
+            conditions: unready.into_iter().chain(cordon).chain(awaited).collect(),
+            config: self.current_config.as_deref().map(text::scrub),
+            drift: Vec::new(),
         }
     }
 }
@@ -156,6 +178,8 @@ impl From<&core::Node> for Node {
                 .find_map(address)
                 .map(|it| it.address.clone()),
             distribution: SIGNS.into_iter().find(gives_away).map(|(_, name)| name.to_owned()),
+            current_config: node.annotations().get(CURRENT_CONFIG).cloned(),
+            desired_config: node.annotations().get(DESIRED_CONFIG).cloned(),
             runtime: info.container_runtime_version,
             boot_id: info.boot_id,
             labels: node.labels().clone(),

@@ -9,14 +9,15 @@ use serde::Deserialize;
 
 use crate::gates::{self, GateKeys};
 use crate::hooks::HooksKeys;
-use crate::mistake::Mistake;
 use crate::openshift::OpenShiftKeys;
 use crate::operators::OperatorsKeys;
 use crate::pools::{self, PoolKeys};
+use crate::releases::ReleasesKeys;
 use crate::shape::{At, OneOrMany, items};
 use crate::values::{Folder, Time};
 use crate::windows::WindowKeys;
 use crate::{Config, Groups, Timeouts};
+use funicular_files::mistake::Mistake;
 
 /// Every key is optional. Relative paths start from the file's folder.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -61,6 +62,8 @@ pub struct FileKeys {
     openshift: Option<OpenShiftKeys>,
     /// Where operators come from.
     operators: Option<OperatorsKeys>,
+    /// Which releases are trusted, and what applies their charts.
+    releases: Option<ReleasesKeys>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -137,6 +140,7 @@ impl FileKeys {
             steer: self.steer.unwrap_or(usual.steer),
             openshift: self.openshift.unwrap_or_default().into_settings(folder)?,
             operators: self.operators.unwrap_or_default().into_settings(folder),
+            releases: self.releases.unwrap_or_default().into_settings(folder),
         })
     }
 }

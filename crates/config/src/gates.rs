@@ -5,10 +5,10 @@ use funicular_policy::{Gate, Probe};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::mistake::{Mistake, unknown};
 use crate::probes::{HttpKeys, ObjectKeys, PromqlKeys};
 use crate::shape::{At, OneOrMany, items};
 use crate::values::{CommandLine, Folder, Name, Time};
+use funicular_files::mistake::{Mistake, unknown};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

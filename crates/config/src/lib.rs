@@ -6,11 +6,11 @@
 mod file;
 mod gates;
 mod hooks;
-mod mistake;
 mod openshift;
 mod operators;
 mod pools;
 mod probes;
+mod releases;
 mod shape;
 mod values;
 mod windows;
@@ -19,14 +19,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use funicular_core::{Knowledge, Pool, Result, TurnAway};
-use funicular_files::{read_text, untabify};
+use funicular_files::mistake::yaml;
+use funicular_files::read_text;
 use funicular_policy::Policy;
-use serde::de::DeserializeOwned;
 
 use crate::file::FileKeys;
-use crate::mistake::Mistake;
 pub use crate::openshift::OpenShift;
 pub use crate::operators::Operators;
+pub use crate::releases::Releases;
 use crate::values::Folder;
 
 const DEFAULT_FILES: [&str; 2] = ["funicular.yaml", "funicular.yml"];
@@ -52,6 +52,7 @@ pub struct Config {
     pub steer: bool,
     pub openshift: OpenShift,
     pub operators: Operators,
+    pub releases: Releases,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -92,13 +93,6 @@ pub fn read_knowledge(path: &Path) -> Result<Knowledge> {
         .map_err(|mistake| mistake.in_file(path, "`funicular knowledge` prints the built-in one"))
 }
 
-fn yaml<T: DeserializeOwned + Default>(text: &str) -> Result<T, Mistake> {
-    // Without strict booleans, a group named `no` would become `false`.
-    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
-    let read = serde_saphyr::from_str_with_options::<Option<T>>(&untabify(text), options);
-    read.map(Option::unwrap_or_default).map_err(|error| Mistake::from(&error))
-}
-
 impl Default for Config {
     fn default() -> Self {
         Self {
@@ -119,6 +113,7 @@ impl Default for Config {
             steer: true,
             openshift: OpenShift::default(),
             operators: Operators::default(),
+            releases: Releases::default(),
         }
     }
 }

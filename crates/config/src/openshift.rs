@@ -4,10 +4,10 @@ use funicular_policy::Endpoint;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::mistake::Mistake;
 use crate::probes::ServerKeys;
 use crate::shape::At;
 use crate::values::{Folder, Text};
+use funicular_files::mistake::Mistake;
 
 #[derive(Clone, Debug, Default)]
 pub struct OpenShift {

@@ -6,9 +6,9 @@ use funicular_core::{Canaries, Pool, Share};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::mistake::Mistake;
 use crate::shape::{At, OneOrMany, Shape, items, schema};
 use crate::values::{Name, Time};
+use funicular_files::mistake::Mistake;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

@@ -6,9 +6,9 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::mistake::{nearest, unknown};
 use crate::shape::{OneOrMany, schema};
 use crate::values::Parsed;
+use funicular_files::mistake::{nearest, unknown};
 
 const DAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];

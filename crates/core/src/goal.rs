@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Knowledge, Rollout, Tag, Version};
+use crate::{Contents, Knowledge, Rollout, Tag, Version};
 
 /// What a cluster should run. A bare Kubernetes version is the smallest release.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +15,18 @@ pub struct Release {
     pub version: Version,
     /// Overrides the cluster's and the platform's choice of etcd image.
     pub etcd: Option<Tag>,
+    /// Without any, add-ons and hosts' configuration stay as they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contents: Option<Arc<Contents>>,
+}
+
+/// One round of reboots.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reboot {
+    /// A host notes it once it is back, so that a run that resumes passes it over.
+    pub round: String,
+    /// Only the hosts whose system says that it needs one.
+    pub if_required: bool,
 }
 
 /// Which part of the cluster a run may touch.
@@ -42,6 +54,8 @@ pub enum Purpose {
     Restore,
     /// The cluster stays at the release, and its operators change.
     Operators,
+    /// Kubernetes stays as it is, and its hosts are configured or rebooted.
+    Nodes,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +64,7 @@ pub struct Goal {
     /// What is asked, in words, where the release does not say it.
     pub task: Option<String>,
     pub release: Release,
+    pub reboot: Option<Reboot>,
     pub scope: Scope,
     /// Ids of the findings that the operator has waived.
     pub accepted: BTreeSet<String>,
@@ -59,6 +74,12 @@ pub struct Goal {
     pub channel: Option<String>,
     pub rollout: Rollout,
     pub knowledge: Arc<Knowledge>,
+}
+
+impl Release {
+    pub fn of(version: Version) -> Self {
+        Self { version, etcd: None, contents: None }
+    }
 }
 
 impl Scope {
@@ -83,6 +104,7 @@ impl Purpose {
             Self::Rollback => "rollback",
             Self::Restore => "restore",
             Self::Operators => "work on operators",
+            Self::Nodes => "work on nodes",
         }
     }
 }
@@ -94,6 +116,7 @@ impl Goal {
             purpose: Purpose::Upgrade,
             task: None,
             release,
+            reboot: None,
             scope: Scope::Everything,
             accepted: BTreeSet::new(),
             via: Vec::new(),
@@ -107,6 +130,14 @@ impl Goal {
         self.release.version
     }
 
+    pub fn contents(&self) -> Option<&Contents> {
+        self.release.contents.as_deref()
+    }
+
+    pub fn moves_kubernetes(&self) -> bool {
+        self.purpose != Purpose::Nodes
+    }
+
     pub fn goes_back(&self) -> bool {
         self.purpose == Purpose::Rollback
     }
@@ -114,6 +145,10 @@ impl Goal {
     /// Whether something that is at `present` is to be replaced.
     pub fn replaces(&self, present: Option<Version>) -> bool {
         let target = Some(self.version());
-        if self.goes_back() { present > target } else { present != target }
+        if self.goes_back() {
+            present > target
+        } else {
+            present != target && self.moves_kubernetes()
+        }
     }
 }

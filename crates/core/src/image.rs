@@ -36,6 +36,21 @@ impl Image {
         self.as_str().split_once("@sha256:").is_some_and(|(_, digest)| digest.len() == 64)
     }
 
+    /// Such as `sha256:…`.
+    pub fn digest(&self) -> Option<&str> {
+        Some(self.0.split_once('@')?.1)
+    }
+
+    /// Whether a kubelet asks the registry again at every start, unless it is told otherwise.
+    pub fn is_latest(&self) -> bool {
+        self.parts().1.map_or(self.digest().is_none(), |tag| tag == "latest")
+    }
+
+    /// With its tag, if it has one, and `digest` in place of its own.
+    pub fn pinned_to(&self, digest: &str) -> Self {
+        Self(format!("{}@{digest}", self.0.split('@').next().unwrap_or_default()))
+    }
+
     pub fn with_tag(&self, tag: &Tag) -> Self {
         Self(format!("{}:{tag}", self.parts().0))
     }

@@ -20,6 +20,7 @@ macro_rules! stored_as_text {
     )+};
 }
 
+mod contents;
 mod event;
 mod failure;
 pub mod fields;
@@ -27,6 +28,7 @@ mod finding;
 mod goal;
 mod image;
 pub mod knowledge;
+pub mod machine;
 mod order;
 mod plan;
 mod pool;
@@ -35,10 +37,13 @@ mod status;
 pub mod text;
 mod version;
 
+pub use contents::{
+    Component, Contents, HelmRelease, ImageRole, ObjectName, Placement, ReleaseImage, Resource,
+};
 pub use event::{Event, Happening, Outcome, SCHEMA};
 pub use failure::{Failure, Result};
 pub use finding::{Cause, Check, Finding, Problem, Rule, Severity, Verdict};
-pub use goal::{Goal, Purpose, Release, Scope};
+pub use goal::{Goal, Purpose, Reboot, Release, Scope};
 pub use image::{Image, Tag};
 pub use knowledge::Knowledge;
 pub use order::Order;

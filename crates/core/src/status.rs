@@ -23,7 +23,7 @@ pub struct PoolStatus {
     pub total: usize,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct HostStatus {
     pub name: String,
     pub pool: String,
@@ -31,6 +31,10 @@ pub struct HostStatus {
     pub running: BTreeMap<String, Option<Version>>,
     /// Empty for a healthy, schedulable host.
     pub conditions: Vec<String>,
+    /// Its rendered machine configuration, if it has one.
+    pub config: Option<String>,
+    /// What of that has been changed on the host.
+    pub drift: Vec<String>,
 }
 
 impl Status {
@@ -89,7 +93,7 @@ mod tests {
 
     fn worker(kubelet: Version) -> HostStatus {
         let running = [("kubelet".into(), Some(kubelet))].into();
-        HostStatus { name: "w".into(), pool: "workers".into(), running, conditions: Vec::new() }
+        HostStatus { name: "w".into(), pool: "workers".into(), running, ..HostStatus::default() }
     }
 
     #[test]

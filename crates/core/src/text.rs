@@ -85,6 +85,11 @@ pub fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+/// Each with its line's end.
+pub fn lines<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().fold(String::new(), |text, item| text + item.as_ref() + "\n")
+}
+
 pub fn bytes(amount: u64) -> String {
     match amount {
         0..0x10_0000 => format!("{} KiB", amount >> 10),
@@ -112,6 +117,11 @@ pub fn hex(bytes: &[u8]) -> String {
 
 pub fn sha256(content: &[u8]) -> String {
     hex(&Sha256::digest(content))
+}
+
+/// Whether it is a checksum as [`sha256`] writes it.
+pub fn is_sha256(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// `text` as one word of a POSIX shell, whatever it holds.

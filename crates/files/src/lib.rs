@@ -1,12 +1,13 @@
 //! Users' files, however an editor saved them.
 
+pub mod mistake;
 mod text;
 mod tree;
 
 use std::borrow::Cow;
 
 pub use text::{decode_text, read_text};
-pub use tree::{Visitor, is_archive, visit_tree};
+pub use tree::{Visitor, is_archive, unpacker, visit_tree};
 
 /// YAML forbids indenting with tabs, but a file that indents with nothing else is unambiguous.
 pub fn untabify(text: &str) -> Cow<'_, str> {

@@ -48,6 +48,27 @@ pub fn is_archive(path: &Path) -> bool {
         && Packing::of(&start).is_some()
 }
 
+/// What a compressed file holds, or `None` if it is not compressed.
+pub fn unpacker(path: &Path) -> Result<Option<Box<dyn Read>>> {
+    let file = path.display();
+    let unreadable = |error| {
+        Failure::cannot(format!("read {file}"), &error)
+            .remedy("Check the path and its permissions.")
+    };
+    let mut packed = BufReader::with_capacity(BUFFER, File::open(path).map_err(unreadable)?);
+    Ok(match Packing::of(packed.fill_buf().map_err(unreadable)?) {
+        Some(Packing::Gzip) => Some(Box::new(MultiGzDecoder::new(packed))),
+        Some(Packing::Xz) => Some(Box::new(lzma_rust2::XzReader::new(packed, true))),
+        Some(Packing::Other(name)) => {
+            return Err(Failure::new(format!(
+                "{file} is packed with {name}, and only tar, gzip and xz are read"
+            ))
+            .remedy("Unpack it, and name the folder."));
+        }
+        Some(Packing::Plain) | None => None,
+    })
+}
+
 /// Links are not followed. A needed file may have `most` bytes.
 pub fn visit_tree(path: &Path, most: usize, visitor: &mut impl Visitor) -> Result<()> {
     if path.is_dir() {
@@ -95,17 +116,9 @@ fn visit_archive(path: &Path, most: usize, visitor: &mut impl Visitor) -> Result
         Failure::new(format!("{file} is cut short, damaged, or no tar archive: {cause}"))
             .remedy("Fetch it again, and try it with `tar -tf`.")
     };
-    let mut packed = BufReader::with_capacity(BUFFER, File::open(path).map_err(damaged)?);
-    let unpacked: Box<dyn Read> = match Packing::of(packed.fill_buf().map_err(damaged)?) {
-        Some(Packing::Gzip) => Box::new(MultiGzDecoder::new(packed)),
-        Some(Packing::Xz) => Box::new(lzma_rust2::XzReader::new(packed, true)),
-        Some(Packing::Other(name)) => {
-            return Err(Failure::new(format!(
-                "{file} is packed with {name}, and only tar, gzip and xz are read"
-            ))
-            .remedy("Unpack it, and name the folder."));
-        }
-        Some(Packing::Plain) | None => Box::new(packed),
+    let unpacked = match unpacker(path)? {
+        Some(unpacked) => unpacked,
+        None => Box::new(File::open(path).map_err(damaged)?),
     };
     let mut archive = tar::Archive::new(BufReader::with_capacity(BUFFER, unpacked));
     for entry in archive.entries().map_err(damaged)? {

@@ -5,6 +5,7 @@ mod commands;
 mod offline;
 mod openshift;
 mod operators;
+mod release;
 mod setup;
 mod show;
 
@@ -14,6 +15,7 @@ use clap::Parser;
 use funicular_core::{Failure, Outcome, Verdict};
 
 use crate::arguments::operators::Operators;
+use crate::arguments::release::Release;
 use crate::arguments::{Arguments, Command, Etcd, Format};
 use crate::commands::interruptibly;
 
@@ -56,11 +58,15 @@ fn main() -> ExitCode {
         if matches!(format, Format::Markdown | Format::Junit)
             && !matches!(
                 command,
-                Command::Check(_) | Command::Operators { command: Operators::Check { .. }, .. }
+                Command::Check(_)
+                    | Command::Operators { command: Operators::Check { .. }, .. }
+                    | Command::Release { command: Release::Verify { .. }, .. }
             )
         {
-            return Err(Failure::new("only `check` can write Markdown or JUnit")
-                .remedy("Use -o text or -o json."));
+            return Err(Failure::new(
+                "only `check` and `release verify` can write Markdown or JUnit",
+            )
+            .remedy("Use -o text or -o json."));
         }
         let setup = || setup::Setup::new(common);
         match command {
@@ -85,6 +91,10 @@ fn main() -> ExitCode {
             Command::Operators { command, sources } => {
                 Box::pin(commands::operators(&setup()?, command, sources)).await
             }
+            Command::Release { command, registries } => {
+                interruptibly(commands::release(&setup()?, command, &registries)).await
+            }
+            Command::Nodes(command) => Box::pin(commands::nodes(&setup()?, command)).await,
             Command::Inventory => commands::inventory(&setup()?, format).await,
             Command::Knowledge => setup().map(|_| commands::knowledge()),
             Command::Schema => Ok(commands::schema()),

@@ -27,15 +27,17 @@ pub enum Seen {
     Api {
         version: Option<Version>,
         objects: Box<Objects>,
+        #[serde(default, skip_serializing_if = "funicular_addons::Snapshot::is_empty")]
+        addons: Box<funicular_addons::Snapshot>,
     },
     Kubeadm {
         staged: Option<Staged>,
         snapshot: Box<funicular_kubeadm::Snapshot>,
+        #[serde(default, skip_serializing_if = "funicular_addons::Snapshot::is_empty")]
+        addons: Box<funicular_addons::Snapshot>,
     },
     #[serde(rename = "openshift")]
-    OpenShift {
-        snapshot: Box<funicular_openshift::Snapshot>,
-    },
+    OpenShift { snapshot: Box<funicular_openshift::Snapshot> },
 }
 
 /// The upgrade that a snapshot was staged for.
@@ -49,7 +51,10 @@ pub struct Staged {
 /// As the flags that ask for it.
 impl fmt::Display for Staged {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "--to {}", self.release.version)?;
+        match &self.release.contents {
+            Some(contents) => write!(f, "the release {}", contents.name)?,
+            None => write!(f, "--to {}", self.release.version)?,
+        }
         self.via.iter().try_for_each(|via| write!(f, " --via {via}"))?;
         self.release.etcd.iter().try_for_each(|tag| write!(f, " --etcd-version {tag}"))?;
         f.write_str(match self.scope {

@@ -14,9 +14,20 @@ pub async fn detect(setup: &Setup, asked: &Asked) -> Result<Option<OpenShift>> {
     }
     let login = setup.login().await?;
     let monitoring = setup.for_openshift().monitoring.clone();
-    Ok(is_openshift(&login.api())
-        .await?
-        .then(|| OpenShift::new(login, updates(setup, asked), monitoring)))
+    if !is_openshift(&login.api()).await? {
+        return Ok(None);
+    }
+    refuse_a_release(asked)?;
+    Ok(Some(OpenShift::new(login, updates(setup, asked), monitoring)))
+}
+
+pub fn refuse_a_release(asked: &Asked) -> Result<()> {
+    asked.release.is_none().then_some(()).ok_or_else(|| {
+        Failure::new(
+            "OpenShift has releases of its own, and --release is for clusters that kubeadm built",
+        )
+        .remedy("Name its version with --to.")
+    })
 }
 
 pub fn updates(setup: &Setup, asked: &Asked) -> Updates {
@@ -42,7 +53,7 @@ pub async fn goal(setup: &Setup, asked: &Asked, snapshot: &Snapshot) -> Result<O
         return Err(Failure::new("OpenShift's release says which etcd it runs")
             .remedy("Leave --etcd-version out."));
     }
-    let at = |version| Release { version, etcd: None };
+    let at = |version| Release::of(version);
     let mut goal = setup.goal_for(asked, at(snapshot.version.desired.version))?;
     goal.channel = channel(setup, asked).map(str::to_owned);
     goal.rollout.backs_up |= asked.openshift.backup;

@@ -2,7 +2,6 @@
 
 use funicular_cluster::{Documents, Hosting, Reach, Source};
 use funicular_core::Result;
-use funicular_oci::Registries;
 use funicular_operators::{Library, Operators, Snapshot, State, Wish};
 use funicular_together::Together;
 
@@ -44,11 +43,7 @@ impl Origin {
 pub fn library(setup: &Setup, flags: &Sources) -> Library {
     let config = setup.for_operators();
     let named = if flags.catalog.is_empty() { &config.catalogs } else { &flags.catalog };
-    let registries = Registries {
-        plain: flags.plain_http.iter().chain(&config.plain_http).cloned().collect(),
-        are_off: flags.no_registries || config.spares_registries,
-    };
-    Library::new(named.clone(), registries)
+    Library::new(named.clone(), setup.registries(&flags.plain_http, flags.no_registries))
 }
 
 /// Over SSH if hosts are named, and else by the kubeconfig. With a name for people.

@@ -10,14 +10,16 @@ use std::sync::Arc;
 use funicular_cluster::{Api, Login, Node, Source};
 use funicular_config::Config;
 use funicular_core::{Failure, Goal, Knowledge, Pools, Release, Result, Rollout, Severity};
-use funicular_engine::{Context, Events, Patience, SqliteJournal, Stop};
+use funicular_engine::{Context, Events, Patience, Run, SqliteJournal, Stop};
 use funicular_inventory::{Host, Inventory, Role, RoleGroups};
-use funicular_kubeadm::{Kubeadm, Member};
+use funicular_kubeadm::{Kubeadm, Member, REBOOT};
+use funicular_oci::Registries;
 use funicular_policy::{Moment, Policy};
-use funicular_release::Mirror;
+use funicular_release::{Helm, Mirror, Payload, TrustedKeys};
 use funicular_ssh::{Destination, Switchboard};
 
 use crate::arguments::{Asked, Common, Format};
+use crate::release::Cargo;
 use crate::show::{self, Progress};
 
 pub struct Setup {
@@ -184,6 +186,30 @@ impl Setup {
     }
 
     pub async fn kubeadm(&self) -> Result<Kubeadm> {
+        self.kubeadm_with(&Cargo::default(), &BTreeSet::new()).await
+    }
+
+    /// It waits for the hosts that an interrupted run had told to reboot.
+    pub async fn kubeadm_for_run(&self, cargo: &Cargo) -> Result<Kubeadm> {
+        let (mut rebooting, mut clusters) = (BTreeSet::new(), BTreeSet::new());
+        if let Some(journal) = self.existing_journal()? {
+            for (cluster, id) in
+                journal.index()?.into_iter().filter(|(it, _)| clusters.insert(it.clone()))
+            {
+                let run = Some(journal.run(&cluster, id)?).filter(Run::is_unfinished);
+                let open =
+                    run.iter().flat_map(Run::open_changes).filter(|&(_, change)| change == REBOOT);
+                rebooting.extend(open.filter_map(|(host, _)| host.map(str::to_owned)));
+            }
+        }
+        self.kubeadm_with(cargo, &rebooting).await
+    }
+
+    pub async fn kubeadm_with(
+        &self,
+        cargo: &Cargo,
+        rebooting: &BTreeSet<String>,
+    ) -> Result<Kubeadm> {
         let has_node_role = |host: &Host| host.roles.iter().any(|&role| role != Role::Etcd);
         let mut hosts = self.hosts().await?;
         let has_roles = hosts.iter().any(has_node_role);
@@ -196,6 +222,7 @@ impl Setup {
         let switchboard = Switchboard::new();
         let connect = |host: Host| {
             let is_node = !has_roles || has_node_role(&host);
+            let may_be_rebooting = rebooting.contains(&host.name);
             let destination = Destination {
                 name: host.name,
                 address: host.address,
@@ -209,11 +236,13 @@ impl Setup {
                 ssh: funicular_ssh::Host::new(destination, &switchboard),
                 groups: host.groups,
                 is_node,
+                may_be_rebooting,
             }
         };
         let cluster = Kubeadm::new(
             hosts.into_iter().map(connect).collect(),
-            self.mirror()?,
+            self.mirror(cargo.payload.as_deref())?,
+            cargo.payload.clone(),
             self.backups()?,
             self.knowledge.clone(),
         );
@@ -243,14 +272,17 @@ impl Setup {
         Ok(accepted)
     }
 
-    pub async fn goal(&self, asked: &Asked) -> Result<Option<Goal>> {
-        let Some(wanted) = asked.to else { return Ok(None) };
+    pub async fn goal(&self, asked: &Asked, cargo: &Cargo) -> Result<Option<Goal>> {
         self.accepted(&asked.accept)?;
         crate::openshift::refuse_its_flags(asked)?;
-        let release = Release {
-            version: self.mirror()?.resolve(wanted).await?,
-            etcd: asked.etcd_version.clone(),
+        let (release, usual_way) = match (&cargo.payload, asked.to) {
+            (Some(payload), _) => (payload.release(), &payload.definition.via[..]),
+            (None, Some(wanted)) => {
+                (Release::of(self.mirror(None)?.resolve(wanted).await?), &[][..])
+            }
+            (None, None) => return Ok(None),
         };
+        let release = Release { etcd: asked.etcd_version.clone(), ..release };
         if let Some(stray) = asked.via.iter().find(|via| via.minor >= release.version.minor) {
             return Err(Failure::new(format!(
                 "--via {stray} is not on the way to {}",
@@ -258,7 +290,7 @@ impl Setup {
             ))
             .remedy("Name only patches of earlier minors."));
         }
-        self.goal_for(asked, release).map(Some)
+        Ok(Some(Goal { via: [&asked.via, usual_way].concat(), ..self.goal_for(asked, release)? }))
     }
 
     pub fn goal_for(&self, asked: &Asked, release: Release) -> Result<Goal> {
@@ -269,7 +301,13 @@ impl Setup {
 
     /// With the config file's settings, and none of a command's.
     pub fn plain_goal(&self, release: Release) -> Goal {
-        Goal { rollout: self.rollout(), knowledge: self.knowledge.clone(), ..Goal::new(release) }
+        let task = release.contents.as_ref().map(|it| format!("release {}", it.name));
+        Goal {
+            task,
+            rollout: self.rollout(),
+            knowledge: self.knowledge.clone(),
+            ..Goal::new(release)
+        }
     }
 
     pub fn journal(&self) -> Result<SqliteJournal> {
@@ -297,11 +335,34 @@ impl Setup {
         Ok(self.state_dir()?.join("journal.db"))
     }
 
-    fn mirror(&self) -> Result<Mirror> {
-        Mirror::new(
-            self.flags.binaries.as_deref().or(self.config.binaries.as_deref()),
-            self.state_dir()?.join("downloads"),
+    pub fn downloads(&self) -> Result<PathBuf> {
+        Ok(self.state_dir()?.join("downloads"))
+    }
+
+    pub fn mirror(&self, release: Option<&Payload>) -> Result<Mirror> {
+        let location = self.flags.binaries.as_deref().or(self.config.binaries.as_deref());
+        match release {
+            Some(payload) => Mirror::for_release(location, self.downloads()?, payload),
+            None => Mirror::new(location, self.downloads()?),
+        }
+    }
+
+    pub fn registries(&self, plain: &[String], are_off: bool) -> Registries {
+        let config = &self.config.operators;
+        Registries {
+            plain: [plain, &config.plain_http].concat(),
+            are_off: are_off || config.spares_registries,
+        }
+    }
+
+    pub fn trusted_keys(&self) -> Result<TrustedKeys> {
+        TrustedKeys::read(
+            &[&self.flags.trusted_key[..], &self.config.releases.trusted_keys].concat(),
         )
+    }
+
+    pub fn helm(&self) -> Helm {
+        Helm::new(self.config.releases.helm.clone())
     }
 
     fn state_dir(&self) -> Result<PathBuf> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use funicular_core::{Image, Tag, TurnAway, Version, text};
+use funicular_release::machine::{Change, Rebooting};
 use serde::Serialize;
 
 use crate::manifest::{Component, Manifest};
@@ -14,6 +15,7 @@ pub const CORDON: &str = "cordon";
 pub const FIREWALL_RULE: &str = "firewall rule on the API port";
 pub const OUT_OF_ROTATION: &str = "API server out of its balancer";
 pub const PAUSE: &str = "pause of the API servers";
+pub const REBOOT: &str = "host down for its reboot";
 pub const TAINT: &str = "PreferNoSchedule taint";
 pub const HOST_UNIT: &str = "systemd unit funicular-step";
 
@@ -68,6 +70,26 @@ pub enum Action {
         drain: bool,
         restart: Option<Restart>,
         writes: BTreeMap<Component, NewManifest>,
+        /// What changes on the host itself, in the same drain.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        machine: Option<Box<Change>>,
+    },
+    /// Sends a host the files of its machine configuration, and has it fetch the packages.
+    StageMachine {
+        host: String,
+        config: String,
+    },
+    /// Changes a host whose kubelet stays. Only a change that disrupts has a `drain` or a `restart`.
+    ConfigureNode {
+        host: String,
+        drain: bool,
+        restart: Option<Restart>,
+        machine: Box<Change>,
+    },
+    /// Writes on a Node what an interrupted run had only done on its host.
+    NoteConfig {
+        host: String,
+        config: String,
     },
     Soak(Soak),
     /// Lifts a cordon that an interrupted run left on a finished node.
@@ -134,9 +156,38 @@ impl Action {
     pub(crate) fn restart(&self) -> Option<Restart> {
         match self {
             Self::SwapControlPlane { restart, .. } => Some(*restart),
-            Self::UpgradeKubelet { restart, .. } => *restart,
+            Self::UpgradeKubelet { restart, .. } | Self::ConfigureNode { restart, .. } => *restart,
             _ => None,
         }
+    }
+
+    pub(crate) fn machine(&self) -> Option<&Change> {
+        match self {
+            Self::UpgradeKubelet { machine, .. } => machine.as_deref(),
+            Self::ConfigureNode { machine, .. } => Some(machine),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a node's turn in its pool.
+    pub(crate) fn visits_node(&self) -> bool {
+        matches!(self, Self::UpgradeKubelet { .. } | Self::ConfigureNode { .. })
+    }
+
+    /// Whether the kubelet stops, and with it perhaps every pod.
+    pub(crate) fn disrupts_node(&self) -> bool {
+        matches!(self, Self::UpgradeKubelet { .. }) || self.machine().is_some_and(Change::disrupts)
+    }
+
+    pub(crate) fn drains(&self) -> bool {
+        matches!(
+            self,
+            Self::UpgradeKubelet { drain: true, .. } | Self::ConfigureNode { drain: true, .. }
+        )
+    }
+
+    pub(crate) fn may_reboot(&self) -> bool {
+        self.machine().is_some_and(|change| change.reboot != Rebooting::No)
     }
 
     /// The static pods that get new manifests.
@@ -160,10 +211,23 @@ impl Action {
 
     /// If it runs on the host itself, under systemd.
     pub(crate) fn is_host_step(&self) -> bool {
-        matches!(
-            self,
-            Self::UpgradeKubelet { .. } | Self::SwapControlPlane { .. } | Self::UpgradeEtcd { .. }
-        )
+        self.visits_node()
+            || matches!(self, Self::SwapControlPlane { .. } | Self::UpgradeEtcd { .. })
+    }
+
+    fn work_on_node(&self) -> Vec<String> {
+        let mut words = Vec::from_iter(self.drains().then(|| "drain".to_owned()));
+        if let Self::UpgradeKubelet { version, writes, .. } = self {
+            words.push(format!("kubelet to {version}"));
+            words.extend(changes(writes));
+        }
+        words.extend(self.machine().into_iter().flat_map(Change::words));
+        let is_implied = self.new_manifest(Component::ApiServer).is_some()
+            || self.machine().is_some_and(|change| change.reboot == Rebooting::Yes);
+        words.extend(
+            (self.restart().is_some() && !is_implied).then(|| "restart control plane".into()),
+        );
+        words
     }
 
     fn pauses_api_servers(&self) -> bool {
@@ -173,7 +237,7 @@ impl Action {
 
     /// Where etcd is a static pod.
     pub(crate) fn stops_etcd(&self) -> bool {
-        matches!(self, Self::UpgradeKubelet { restart: Some(_), .. })
+        (self.visits_node() && self.restart().is_some())
             || self.new_manifest(Component::Etcd).is_some()
     }
 }
@@ -191,6 +255,9 @@ impl funicular_core::Action for Action {
             Self::Reconcile { .. } => "reconcile",
             Self::PinEtcd { .. } => "pin-etcd",
             Self::UpgradeKubelet { .. } => "upgrade-kubelet",
+            Self::StageMachine { .. } => "stage-machine",
+            Self::ConfigureNode { .. } => "configure-node",
+            Self::NoteConfig { .. } => "note-config",
             Self::Uncordon { .. } => "uncordon",
             Self::UpgradeAddon { .. } => "upgrade-addon",
             Self::AwaitAddon { .. } => "await-addon",
@@ -203,6 +270,9 @@ impl funicular_core::Action for Action {
             | Self::SwapControlPlane { host, .. }
             | Self::UpgradeKubelet { host, .. }
             | Self::UpgradeEtcd { host, .. }
+            | Self::StageMachine { host, .. }
+            | Self::ConfigureNode { host, .. }
+            | Self::NoteConfig { host, .. }
             | Self::Uncordon { host } => host,
             Self::Soak(soak) => &soak.pool,
             Self::BackUpEtcd { .. } => "etcd",
@@ -230,19 +300,11 @@ impl funicular_core::Action for Action {
             Self::UpgradeEtcd { version, .. } => format!("etcd to {version}"),
             Self::Reconcile { version } => format!("bring configuration and roles to {version}"),
             Self::PinEtcd { tag } => format!("record etcd {tag} in kubeadm-config"),
-            Self::UpgradeKubelet { version, drain, restart, writes, .. } => {
-                let kubelet =
-                    format!("{}kubelet to {version}", if *drain { "drain, " } else { "" });
-                let only_restarts =
-                    restart.is_some() && !writes.contains_key(&Component::ApiServer);
-                let restart = only_restarts.then(|| "restart control plane".to_owned());
-                [kubelet]
-                    .into_iter()
-                    .chain(changes(writes))
-                    .chain(restart)
-                    .collect::<Vec<_>>()
-                    .join(", ")
+            Self::UpgradeKubelet { .. } | Self::ConfigureNode { .. } => {
+                self.work_on_node().join(", ")
             }
+            Self::StageMachine { config, .. } => format!("stage {config}"),
+            Self::NoteConfig { config, .. } => format!("record {config} on the Node"),
             Self::AwaitAddon { .. } => "wait until its new pods work".into(),
             Self::Uncordon { .. } => "lift the cordon of an earlier run".into(),
             Self::UpgradeAddon { image, image_only: true, .. } => {
@@ -261,13 +323,15 @@ impl funicular_core::Action for Action {
                 | Self::Steer { avoid: false, .. }
                 | Self::Soak(_)
                 | Self::AwaitAddon { .. }
+                | Self::StageMachine { .. }
+                | Self::NoteConfig { .. }
                 | Self::Uncordon { .. }
         )
     }
 
     fn temporary_changes(&self) -> Vec<String> {
         let changes = [
-            (matches!(self, Self::UpgradeKubelet { drain: true, .. }), CORDON),
+            (self.drains(), CORDON),
             (self.is_host_step(), HOST_UNIT),
             (
                 matches!(self, Self::TryForwarding { .. })

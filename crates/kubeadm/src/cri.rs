@@ -4,11 +4,12 @@
 //! The calls are made by curl on the host: the socket is root's alone, and crictl is often absent.
 
 use std::collections::BTreeSet;
+use std::io::Read;
 use std::time::Duration;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use funicular_core::{Failure, Image, Result};
+use funicular_core::{Failure, Goal, Image, Result};
 use funicular_ssh::{Host, Script};
 use prost::Message;
 use serde_json::Value;
@@ -75,16 +76,58 @@ pub struct Runtime<'a> {
     pub endpoint: &'a str,
 }
 
+impl ListedImage {
+    /// With `NAME:TAG@DIGEST` for each tag, which tells what that tag leads to.
+    fn names(self) -> Vec<String> {
+        let digests = || self.digests.iter().filter_map(|name| Some(name.split_once('@')?.1));
+        let pinned =
+            self.tags.iter().flat_map(|tag| digests().map(move |digest| format!("{tag}@{digest}")));
+        [pinned.collect(), self.tags.clone(), self.digests.clone()].concat()
+    }
+}
+
+/// Whether a runtime with these `names` has the image, and with the digest that the release has for it.
+pub fn lists(names: &BTreeSet<String>, goal: &Goal, image: &Image) -> bool {
+    let pinned = goal.contents().and_then(|it| it.image(image)?.digest.as_ref());
+    match pinned.filter(|_| image.digest().is_none()) {
+        Some(digest) => names.contains(&format!("{}@{digest}", image.canonical())),
+        None => names.contains(&image.canonical()),
+    }
+}
+
 impl Runtime<'_> {
+    /// The checksums of the blobs that containerd has.
+    pub async fn blobs(&self) -> Result<BTreeSet<String>> {
+        let list = Script::new(
+            "list its layers",
+            &[r#"ctr --address "$1" --namespace k8s.io content list --quiet"#],
+        );
+        let listed = self.host.run(&list.arguments([self.socket()])).await?.text();
+        Ok(listed
+            .lines()
+            .filter_map(|line| line.strip_prefix("sha256:"))
+            .map(str::to_owned)
+            .collect())
+    }
+
+    /// Hands containerd an OCI archive. The runtime interface has no call for that.
+    pub async fn import(&self, image: &Image, archive: impl Read, limit: Duration) -> Result<()> {
+        let import = r#"PATH=$PATH:/usr/local/bin:/opt/bin ctr --address "$1" --namespace k8s.io images import -"#;
+        self.host
+            .feed(&format!("import {image}"), import, &[self.socket()], archive, limit)
+            .await?;
+        self.host.run(&Script::new("flush its images", &[FLUSH])).await.map(drop)
+    }
+
+    fn socket(&self) -> &str {
+        self.endpoint.trim_start_matches("unix://")
+    }
+
     pub async fn images(&self) -> Result<BTreeSet<String>> {
         let list: ImageList = self
             .call("list its images", "ListImages", &Nothing {}, "", Duration::from_secs(30))
             .await?;
-        Ok(list
-            .images
-            .into_iter()
-            .flat_map(|image| image.tags.into_iter().chain(image.digests))
-            .collect())
+        Ok(list.images.into_iter().flat_map(ListedImage::names).collect())
     }
 
     /// From the first place where the kubelet would find any.
@@ -122,7 +165,7 @@ impl Runtime<'_> {
         let length = u32::try_from(body.len()).unwrap_or(u32::MAX);
         let framed = [&[0][..], &length.to_be_bytes(), &body].concat();
         let script = Script::new(purpose, &[scripts::CRI, afterwards])
-            .set("SOCKET", self.endpoint.trim_start_matches("unix://"))
+            .set("SOCKET", self.socket())
             .set("METHOD", method)
             .set("REQUEST", STANDARD.encode(framed))
             .set("SECONDS_ALLOWED", limit.as_secs())

@@ -1,6 +1,6 @@
-//! What those who look after the cluster's operators need to know of an upgrade.
+//! What those who look after the cluster's operators and add-ons need to know of an upgrade.
 
-use funicular_cluster::{Api, Hosting, Reach, minor_by_minor};
+use funicular_cluster::{Api, Hosting, Layer, Reach, minor_by_minor};
 use funicular_core::{Goal, Result, Version};
 use futures::future::LocalBoxFuture;
 
@@ -14,6 +14,10 @@ impl Reach for Kubeadm {
         let links = self.links.borrow().clone();
         Box::pin(async move { links.servers.any().await.cloned() })
     }
+
+    fn reach_each(&self) -> LocalBoxFuture<'_, Result<Vec<(String, Api)>>> {
+        Box::pin(std::future::ready(Ok(self.links.borrow().servers.all().to_vec())))
+    }
 }
 
 impl Hosting for Kubeadm {
@@ -25,5 +29,15 @@ impl Hosting for Kubeadm {
 
     fn brings(action: &Action) -> Option<Version> {
         action.new_manifest(Component::ApiServer).and_then(NewManifest::version)
+    }
+
+    fn layer(action: &Action) -> Option<Layer> {
+        if action.visits_node() || matches!(action, Action::Soak(_) | Action::AwaitAddon { .. }) {
+            Some(Layer::Nodes)
+        } else {
+            let is_plane = matches!(action, Action::Reconcile { .. })
+                || action.writes().any(|(it, _)| it != Component::Etcd);
+            is_plane.then_some(Layer::ControlPlane)
+        }
     }
 }

@@ -41,11 +41,11 @@ use funicular_core::{Failure, Finding, Goal, Knowledge, Minor, Plan, Result, Rul
 use funicular_engine::{Abortable, Actor, Context, Holder, Identity, Platform, TakenBack};
 use funicular_etcd::Survey;
 use funicular_policy::About;
-use funicular_release::Mirror;
+use funicular_release::{Mirror, Payload};
 
 use crate::observe::Depth;
 
-pub use action::Action;
+pub use action::{Action, REBOOT};
 pub use restore::Restoring;
 pub use snapshot::Snapshot;
 
@@ -58,6 +58,8 @@ pub struct Member {
     pub groups: Vec<String>,
     /// Otherwise it is listed only for its etcd.
     pub is_node: bool,
+    /// An interrupted run had told it to, so its silence is waited out.
+    pub may_be_rebooting: bool,
 }
 
 /// One cluster, reached through its hosts.
@@ -65,6 +67,7 @@ pub struct Kubeadm {
     members: Vec<Member>,
     hosts: HashMap<String, funicular_ssh::Host>,
     mirror: Mirror,
+    payload: Option<Rc<Payload>>,
     /// Where etcd snapshots are kept.
     backups: PathBuf,
     knowledge: Arc<Knowledge>,
@@ -84,6 +87,7 @@ impl Kubeadm {
     pub fn new(
         members: Vec<Member>,
         mirror: Mirror,
+        payload: Option<Rc<Payload>>,
         backups: PathBuf,
         knowledge: Arc<Knowledge>,
     ) -> Self {
@@ -92,6 +96,7 @@ impl Kubeadm {
             hosts: members.iter().map(by_name).collect(),
             members,
             mirror,
+            payload,
             backups,
             knowledge,
             links: RefCell::default(),
@@ -124,6 +129,16 @@ impl Kubeadm {
         Ok(self.glance().await?.objects.cluster_id)
     }
 
+    /// Like `observe` without a goal, but a host that cannot be reached is only recorded.
+    pub async fn look_for_status(&self) -> Result<Snapshot> {
+        let mut snapshot = self.glance().await?;
+        observe::machines(self, &mut snapshot, None).await.map(|()| snapshot)
+    }
+
+    fn payload(&self) -> Result<&Payload> {
+        self.payload.as_deref().ok_or_else(|| Failure::new("the release's files are not at hand"))
+    }
+
     fn host(&self, name: &str) -> Result<&funicular_ssh::Host> {
         self.hosts.get(name).ok_or_else(|| Failure::new(format!("{name} is not in the inventory")))
     }
@@ -144,7 +159,8 @@ impl Platform for Kubeadm {
             Depth::BetweenStages
         };
         let mut snapshot = observe::cluster(self, depth).await?;
-        let Some(goal) = goal else { return Ok(snapshot) };
+        observe::machines(self, &mut snapshot, goal).await?;
+        let Some(goal) = goal.filter(|goal| goal.moves_kubernetes()) else { return Ok(snapshot) };
         snapshot.releases = observe::releases(self, &snapshot, goal).await?;
         if check::allows_staging(&snapshot, goal) {
             Box::pin(observe::target(self, &mut snapshot, goal, depth, cx)).await?;
@@ -191,7 +207,7 @@ impl Platform for Kubeadm {
     }
 
     fn afterword(snapshot: &Snapshot, goal: &Goal) -> Option<String> {
-        kubespray::afterword(snapshot, goal)
+        kubespray::afterword(snapshot, goal).filter(|_| goal.moves_kubernetes())
     }
 
     async fn lease(&self, holder: &Holder) -> Result<Option<String>> {

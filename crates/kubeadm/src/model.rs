@@ -56,7 +56,7 @@ fn addon_image(addon: Addon, version: Version) -> Image {
 }
 
 pub fn goal(kubernetes: Version) -> Goal {
-    Goal::new(Release { version: kubernetes, etcd: None })
+    Goal::new(Release::of(kubernetes))
 }
 
 fn host(name: String, version: Version, control_plane: Option<ControlPlane>) -> Host {
@@ -235,6 +235,9 @@ impl Snapshot {
     /// What `observe` would return for this goal.
     pub(crate) fn staged(&self, goal: &Goal) -> Self {
         let mut staged = self.clone();
+        if !goal.moves_kubernetes() {
+            return staged;
+        }
         let newest = |(minor, settled): (funicular_core::Minor, Option<_>)| {
             settled.unwrap_or(Version::new(minor.0, minor.1, 9))
         };
@@ -286,6 +289,35 @@ impl Snapshot {
         staged
     }
 
+    /// What a step's change to its host leaves. Only files are modelled.
+    #[cfg(test)]
+    pub(crate) fn configure(&mut self, action: &crate::Action, goal: &Goal) {
+        let Some(change) = action.machine() else { return };
+        let host = self.host_mut(funicular_core::Action::subject(action));
+        host.setup.last_reboot =
+            goal.reboot.as_ref().map(|it| it.round.clone()).unwrap_or_default();
+        if change.config.is_some() {
+            let desired =
+                goal.contents().unwrap().machine(host.pool_name(&goal.rollout.pools)).unwrap();
+            let file = |(path, file): (&String, &funicular_core::machine::File)| {
+                let root = ["root", "0"].map(String::from);
+                let (sha256, mode) = (file.sha256.clone(), file.mode);
+                (
+                    path.clone(),
+                    funicular_release::machine::FoundFile {
+                        sha256,
+                        mode,
+                        user: root.clone(),
+                        group: root,
+                        ..Default::default()
+                    },
+                )
+            };
+            host.setup.files = desired.files.iter().map(file).collect();
+            host.setup.current = Some(desired.clone());
+        }
+    }
+
     #[cfg(test)]
     pub(crate) fn apply(&mut self, action: &crate::Action) {
         use funicular_cluster::Cordon;
@@ -300,6 +332,21 @@ impl Snapshot {
         }
         match action {
             Action::SwapControlPlane { .. } | Action::AwaitAddon { .. } => {}
+            Action::StageMachine { host, .. } => self.done.staged_machines.extend([host.clone()]),
+            Action::NoteConfig { host, config } => {
+                let node = self.objects.nodes.iter_mut().find(|node| node.name == *host).unwrap();
+                (node.current_config, node.desired_config) =
+                    (Some(config.clone()), Some(config.clone()));
+            }
+            Action::ConfigureNode { host, drain, .. } => {
+                if *drain {
+                    self.objects
+                        .nodes
+                        .iter_mut()
+                        .for_each(|node| node.is_avoided &= node.name != *host);
+                    self.apply(&Action::Uncordon { host: host.clone() });
+                }
+            }
             Action::PullImages { host, images } => {
                 let present = self.host_mut(host).images.as_mut().unwrap().as_mut().unwrap();
                 present.extend(images.iter().map(Image::canonical));

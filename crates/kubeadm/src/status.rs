@@ -22,8 +22,8 @@ impl Snapshot {
             hosts.push(HostStatus {
                 name: text::scrub(name),
                 pool,
-                running: BTreeMap::new(),
                 conditions: vec![failure.message.clone()],
+                ..HostStatus::default()
             });
         }
         hosts.extend(nodes.into_values().map(|node| {
@@ -62,7 +62,11 @@ impl Snapshot {
                 .flat_map(|report| &report.troubles)
                 .map(|trouble| text::scrub(trouble)),
         );
+        let drift: Vec<_> = host.setup.drift().iter().map(|it| text::scrub(it)).collect();
+        conditions.extend((!drift.is_empty()).then(|| format!("drift: {}", text::list(&drift))));
         HostStatus {
+            config: host.setup.current.as_ref().map(|it| text::scrub(&it.name)),
+            drift,
             name: text::scrub(&host.name),
             pool: host.pool_name(pools).to_owned(),
             running,

@@ -1,5 +1,6 @@
-//! Container registries: whether an image is there, and the files in it.
+//! Container registries: whether an image is there, the files in it, and copies of it.
 
+mod copy;
 mod layers;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,8 @@ use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
 use serde_json::Value;
 use tempfile::TempDir;
+
+pub use crate::copy::Saved;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 /// Between two bytes of an answer.

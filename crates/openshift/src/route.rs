@@ -175,7 +175,7 @@ pub fn resolve(snapshot: &Snapshot, wanted: Wanted, goal: &Goal) -> Option<Versi
         return present;
     }
     let rank = |&version: &Version| {
-        let goal = &Goal { release: Release { version, etcd: None }, ..goal.clone() };
+        let goal = &Goal { release: Release::of(version), ..goal.clone() };
         let router = Router { snapshot, goal };
         let hops = router.hops().filter(|hops| !hops.is_empty())?;
         Some((hops.iter().all(|hop| router.cost(hop) == [0, 0, 1]), version))

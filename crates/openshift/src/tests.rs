@@ -13,7 +13,7 @@ use crate::route::{Cost, Router};
 use crate::{Action, Capture, Snapshot, check, plan::plan, verify::verify};
 
 fn goal(version: Version) -> Goal {
-    Goal::new(Release { version, etcd: None })
+    Goal::new(Release::of(version))
 }
 
 /// A healthy cluster at 4.`minor`.0, whose graph leads from each minor to the next.

@@ -2,12 +2,14 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
-use std::io::{self, BufRead, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use funicular_core::{Failure, Result, Version, Wanted, text};
+use funicular_core::{Failure, Result, Version, Wanted};
 use tokio::sync::Mutex;
+
+use crate::{Blob, Payload};
 
 const OFFICIAL: &str = "https://dl.k8s.io";
 /// A mirror has what lies beneath this in its folder `etcd`.
@@ -21,10 +23,12 @@ pub struct Mirror {
     cache: PathBuf,
     artifacts: RefCell<HashMap<String, Artifact>>,
     /// Files already proved whole. Holding the lock keeps two hosts from fetching one file twice.
-    verified: Mutex<HashMap<String, PathBuf>>,
+    verified: Mutex<HashMap<String, Blob>>,
 }
 
 enum Source {
+    /// A release carries its binaries, and nobody has named a mirror for any that it lacks.
+    Nowhere,
     Folder(PathBuf),
     /// The client is made when first needed, so that a machine with no trust store can do the rest.
     Site {
@@ -60,6 +64,31 @@ impl Mirror {
             Source::Folder(folder.to_owned())
         };
         Ok(Self { source, cache, artifacts: RefCell::default(), verified: Mutex::default() })
+    }
+
+    /// The same, with the checksums that a release pins and the binaries that it carries.
+    pub fn for_release(location: Option<&str>, cache: PathBuf, payload: &Payload) -> Result<Self> {
+        let mut mirror = Self::new(location, cache)?;
+        let packed = payload.index.iter().flat_map(|index| &index.binaries);
+        for (key, sha256) in payload.definition.binaries.iter().chain(packed.clone()) {
+            let artifact = Self::listed(key, sha256);
+            mirror.artifacts.get_mut().insert(artifact.path.clone(), artifact);
+        }
+        for (_, sha256) in packed {
+            mirror.verified.get_mut().insert(sha256.clone(), payload.file(sha256)?.clone());
+            if location.is_none() {
+                mirror.source = Source::Nowhere;
+            }
+        }
+        Ok(mirror)
+    }
+
+    /// `key` is `VERSION/ARCH/NAME`.
+    pub(crate) fn listed(key: &str, checksum: &str) -> Artifact {
+        Artifact {
+            path: format!("release/v{}", key.replacen('/', "/bin/linux/", 1)),
+            sha256: checksum.trim_start_matches("sha256:").to_owned(),
+        }
     }
 
     pub async fn resolve(&self, wanted: Wanted) -> Result<Version> {
@@ -123,8 +152,8 @@ impl Mirror {
         Ok(artifact)
     }
 
-    /// A local file with the artifact's content, proved against its checksum.
-    pub async fn fetch(&self, artifact: &Artifact) -> Result<PathBuf> {
+    /// The artifact's content, proved against its checksum.
+    pub async fn fetch(&self, artifact: &Artifact) -> Result<Blob> {
         let mut verified = self.verified.lock().await;
         if let Some(file) = verified.get(&artifact.sha256) {
             return Ok(file.clone());
@@ -135,7 +164,7 @@ impl Mirror {
                 self.compare(artifact, &digest_of(&file).await?)?;
                 file
             }
-            Source::Site { .. } => {
+            Source::Site { .. } | Source::Nowhere => {
                 let file = self.cache.join(&artifact.sha256);
                 if digest_of(&file).await.ok().as_ref() != Some(&artifact.sha256) {
                     self.download(artifact, &file).await?;
@@ -143,8 +172,9 @@ impl Mirror {
                 file
             }
         };
-        verified.insert(artifact.sha256.clone(), file.clone());
-        Ok(file)
+        let blob = Blob::file(&file)?;
+        verified.insert(artifact.sha256.clone(), blob.clone());
+        Ok(blob)
     }
 
     async fn download(&self, artifact: &Artifact, file: &Path) -> Result<()> {
@@ -198,7 +228,10 @@ impl Mirror {
     }
 
     async fn get(&self, path: &str) -> Result<Option<reqwest::Response>> {
-        let Source::Site { client, .. } = &self.source else { return Ok(None) };
+        let Source::Site { client, .. } = &self.source else {
+            return Err(Failure::new(format!("the release does not carry {}", path.trim_end_matches(".sha256")))
+                .remedy("Add to its `via` or `architectures` and pack it again, or pass a mirror as --binaries."));
+        };
         let client = client.get_or_init(http_client).clone()?;
         match client.get(self.show(path)).send().await {
             Ok(response) if response.status() == reqwest::StatusCode::NOT_FOUND => Ok(None),
@@ -217,6 +250,7 @@ impl Mirror {
 
     fn show(&self, path: &str) -> String {
         match &self.source {
+            Source::Nowhere => path.to_owned(),
             Source::Folder(folder) => folder.join(path).display().to_string(),
             Source::Site { base, .. } => match path.strip_prefix("etcd/") {
                 Some(within) if base == OFFICIAL => format!("{OFFICIAL_ETCD}/{within}"),
@@ -237,18 +271,6 @@ fn http_client() -> Result<reqwest::Client> {
 }
 
 async fn digest_of(path: &Path) -> Result<String> {
-    let file = path.to_owned();
-    let digest = tokio::task::spawn_blocking(move || {
-        // ring's is several times as fast as sha2's on a processor without SHA instructions.
-        let mut digest = ring::digest::Context::new(&ring::digest::SHA256);
-        let mut reader = io::BufReader::with_capacity(1 << 20, std::fs::File::open(file)?);
-        while let chunk @ [_, ..] = reader.fill_buf()? {
-            digest.update(chunk);
-            let length = chunk.len();
-            reader.consume(length);
-        }
-        Ok(text::hex(digest.finish().as_ref()))
-    });
-    let digest = digest.await.map_err(io::Error::other).flatten();
+    let digest = Blob::file(path)?.sha256_aside().await;
     digest.map_err(|error| Failure::cannot(format!("read {}", path.display()), &error))
 }

@@ -55,7 +55,7 @@ async fn finds_the_newest_patch_and_fetches_a_whole_binary() {
     for mirror in mirrors {
         assert_eq!(mirror.resolve("1.34".parse().unwrap()).await, Ok(VERSION));
         let kubelet = mirror.artifact(VERSION, "arm64", "kubelet").await.unwrap();
-        assert_eq!(fs::read(mirror.fetch(&kubelet).await.unwrap()).unwrap(), b"whole");
+        assert_eq!(mirror.fetch(&kubelet).await.unwrap().to_vec().unwrap(), b"whole");
     }
 }
 

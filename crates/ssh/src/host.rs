@@ -1,7 +1,8 @@
 //! Running scripts on a host and sending it files.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::io::Read;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -49,12 +50,6 @@ struct Connection {
     forwards: HashMap<(String, u16), PathBuf>,
 }
 
-enum Input<'a> {
-    Text(&'a str),
-    /// Handed to `ssh`, which reads it itself.
-    File(std::fs::File),
-}
-
 #[derive(Debug)]
 pub struct Output {
     pub stdout: Vec<u8>,
@@ -95,7 +90,7 @@ impl Host {
     pub async fn run(&self, script: &Script) -> Result<Output> {
         let text = script.text();
         let mut output =
-            self.execute(&script.purpose, "sh -s", Input::Text(&text), script.timeout).await?;
+            self.execute(&script.purpose, "sh -s", &mut text.as_bytes(), script.timeout).await?;
         let start = output.stdout.windows(MARK.len()).position(|bytes| bytes == MARK.as_bytes());
         let start = start.ok_or_else(|| {
             Failure::new(format!("{}: its login shell did not run our script", self.name()))
@@ -118,14 +113,25 @@ impl Host {
         Ok(dialogue)
     }
 
-    /// Copies a local file to `target`, readable by root alone, at low priority.
-    pub async fn upload(&self, source: &Path, target: &str, timeout: Duration) -> Result<()> {
-        let file = std::fs::File::open(source);
-        let file = file.map_err(|e| Failure::cannot(format!("read {}", source.display()), &e))?;
-        let command = format!("nice sh -c 'umask 077; cat >\"$0\"' {}", shell_word(target));
-        self.execute(&format!("write {target}"), &command, Input::File(file), timeout)
-            .await
-            .map(drop)
+    /// Writes `content` to `target`, readable by root alone.
+    pub async fn upload(&self, content: impl Read, target: &str, timeout: Duration) -> Result<()> {
+        let purpose = format!("write {target}");
+        self.feed(&purpose, r#"umask 077; cat >"$1""#, &[target], content, timeout).await
+    }
+
+    /// Runs a `line` of shell as root, at low priority, with `content` as its input. Its `arguments`
+    /// show in the host's list of processes.
+    pub async fn feed(
+        &self,
+        purpose: &str,
+        line: &'static str,
+        arguments: &[&str],
+        mut content: impl Read,
+        timeout: Duration,
+    ) -> Result<()> {
+        let words = [line, "sh"].into_iter().chain(arguments.iter().copied()).map(shell_word);
+        let command = format!("nice sh -c {}", words.collect::<Vec<_>>().join(" "));
+        self.execute(purpose, &command, &mut content, timeout).await.map(drop)
     }
 
     /// Connections to `address` and `port` as the host itself sees them.
@@ -171,7 +177,7 @@ impl Host {
         &self,
         purpose: &str,
         command: &str,
-        input: Input<'_>,
+        input: &mut impl Read,
         timeout: Duration,
     ) -> Result<Output> {
         let _turn = self.0.switchboard.turn().await;
@@ -180,20 +186,19 @@ impl Host {
         // The library mistakes status 127 for a failure of its own and would lose the output.
         let command = format!("{} || exit 1", master.as_root(command));
         let mut command = master.session.clone().arc_raw_command(command);
-        let (stdin, text) = match input {
-            Input::Text(text) => (Stdio::piped(), text),
-            Input::File(file) => (file.into(), ""),
-        };
-        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let admitted = master.admission.spawn(&mut command, timeout).await;
         let (child, _running) = admitted.map_err(|error| self.lost(&error))?;
 
         let cannot = format!("{}: cannot {purpose}", self.name());
-        let finished = tokio::time::timeout(timeout, converse(child, text)).await;
+        let finished = tokio::time::timeout(timeout, converse(child, input)).await;
         let finished = finished.map_err(|_| {
             Failure::transient(format!("{cannot}: no result after {}", text::duration(timeout)))
         })?;
-        let (succeeded, output) = finished.map_err(|error| self.lost(&error))?;
+        let (sent, succeeded, output) = finished.map_err(|error| self.lost(&error))?;
+        sent.map_err(|error| {
+            Failure::cannot(format!("read what {} is sent", self.name()), &error)
+        })?;
         if succeeded {
             return Ok(output);
         }
@@ -222,19 +227,24 @@ impl Host {
 
 async fn converse(
     mut child: Child<Arc<Session>>,
-    text: &str,
-) -> Result<(bool, Output), openssh::Error> {
+    input: &mut impl Read,
+) -> Result<(std::io::Result<()>, bool, Output), openssh::Error> {
     let (stdin, stdout, stderr) =
         (child.stdin().take(), child.stdout().take(), child.stderr().take());
     let send = async {
-        if let Some(mut stdin) = stdin {
+        let Some(mut stdin) = stdin else { return Ok(()) };
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            let length = input.read(&mut buffer)?;
             // A command that stops reading has failed, and its own complaint says more.
-            let _ = stdin.write_all(text.as_bytes()).await;
+            if length == 0 || stdin.write_all(&buffer[..length]).await.is_err() {
+                return Ok(());
+            }
         }
     };
-    let ((), stdout, stderr) = tokio::join!(send, read(stdout), read(stderr));
+    let (sent, stdout, stderr) = tokio::join!(send, read(stdout), read(stderr));
     let (stdout, stderr) = (stdout?, String::from_utf8_lossy(&stderr?).into_owned());
-    Ok((child.wait().await?.success(), Output { stdout, stderr }))
+    Ok((sent, child.wait().await?.success(), Output { stdout, stderr }))
 }
 
 async fn read(stream: Option<impl AsyncRead + Unpin>) -> Result<Vec<u8>, openssh::Error> {

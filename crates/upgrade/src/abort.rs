@@ -43,7 +43,7 @@ pub async fn abort<P: Abortable>(
             let Some((version, run)) = run.and_then(|run| Some((run.target()?, run))) else {
                 return Ok(());
             };
-            let goal = goal_for(Release { version, etcd: None });
+            let goal = goal_for(Release::of(version));
             close(platform, &snapshot, &goal, &run, &mut aborted.taken_back, cx).await
         };
         aborted.failure = undo.await.err();

@@ -207,7 +207,7 @@ impl World {
 
     /// The world begins at midnight.
     async fn run(&self) -> Ending {
-        let goal = Goal::new(Release { version: Version::new(1, 34, 3), etcd: None });
+        let goal = Goal::new(Release::of(Version::new(1, 34, 3)));
         let began = self.storage.began;
         let events = Events::new(move || jiff::Timestamp::UNIX_EPOCH + began.elapsed(), |_| {});
         let mut cx = Context::new(events, Patience::default(), Stop::default());

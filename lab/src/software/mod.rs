@@ -2,6 +2,7 @@
 
 pub mod debian;
 pub mod etcd;
+pub mod helm;
 pub mod images;
 pub mod kubernetes;
 pub mod oc;

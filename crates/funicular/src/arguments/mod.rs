@@ -1,13 +1,15 @@
 //! The command line.
 
 pub mod operators;
+pub mod release;
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use funicular_core::{Scope, Tag, Version, Wanted};
 
 use self::operators::{Operators, Sources};
+use self::release::{Nodes, Registries, Release};
 
 const AFTER_HELP: &str = "\
 Exit status:
@@ -35,10 +37,10 @@ pub enum Command {
     /// Say what would stop or endanger an upgrade
     Check(Asked),
     /// Print the steps of an upgrade and the disruption to expect
-    #[command(mut_arg("to", |to| to.required(true)))]
+    #[command(mut_group("target", |target| target.required(true)))]
     Plan(Asked),
     /// Check, plan, ask, and run; the same command resumes an interrupted run
-    #[command(mut_arg("to", |to| to.required(true)))]
+    #[command(mut_group("target", |target| target.required(true)))]
     Upgrade {
         /// Do not ask before acting
         #[arg(short, long)]
@@ -80,6 +82,16 @@ pub enum Command {
         #[command(flatten)]
         sources: Sources,
     },
+    /// Make, check and sign releases: Kubernetes, add-ons and hosts' configuration as one
+    Release {
+        #[command(subcommand)]
+        command: Release,
+        #[command(flatten)]
+        registries: Registries,
+    },
+    /// Configure or reboot the hosts, without a change of version
+    #[command(subcommand)]
+    Nodes(Nodes),
     /// Save what `check` would see, without secrets, for `--from`
     Snapshot {
         /// The file to write
@@ -180,6 +192,9 @@ pub struct Common {
     /// A mirror of the Kubernetes download site
     #[arg(long, global = true, value_name = "DIR|URL")]
     pub binaries: Option<String>,
+    /// A minisign public key; with any, a release must be signed by one; may be repeated
+    #[arg(long, global = true, value_name = "FILE")]
+    pub trusted_key: Vec<PathBuf>,
     /// The form of standard output
     #[arg(short, long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
     pub output: Format,
@@ -187,18 +202,22 @@ pub struct Common {
 
 /// The upgrade that a command is about.
 #[derive(Args, Default)]
+#[command(group = ArgGroup::new("target").args(["to", "release"]))]
 pub struct Asked {
     /// The version: 1.34.3, v1.34.3, or 1.34 for its newest patch; on OpenShift, such as 4.16
     #[arg(long, value_name = "VERSION")]
     pub to: Option<Wanted>,
+    /// A release in place of a bare version: a folder, an archive, or `docker://NAME`
+    #[arg(long, value_name = "RELEASE")]
+    pub release: Option<String>,
     /// The patch to use for a minor on the way [default: its newest]; may be repeated
-    #[arg(long, value_name = "VERSION", value_delimiter = ',', requires = "to")]
+    #[arg(long, value_name = "VERSION", value_delimiter = ',', requires = "target")]
     pub via: Vec<Version>,
     /// Upgrade one part and leave the other
-    #[arg(long, value_enum, value_name = "PART", requires = "to")]
+    #[arg(long, value_enum, value_name = "PART", requires = "target")]
     pub only: Option<Part>,
     /// etcd's image tag [default: the cluster's pin, else the target kubeadm's choice]
-    #[arg(long, value_name = "TAG", requires = "to")]
+    #[arg(long, value_name = "TAG", requires = "target")]
     pub etcd_version: Option<Tag>,
     /// Waive the findings with this id; may be repeated
     #[arg(long, value_name = "ID", value_delimiter = ',')]
@@ -247,10 +266,16 @@ pub enum Part {
 
 impl Asked {
     pub fn scope(&self) -> Scope {
-        match self.only {
+        Part::scope(self.only)
+    }
+}
+
+impl Part {
+    pub fn scope(only: Option<Self>) -> Scope {
+        match only {
             None => Scope::Everything,
-            Some(Part::ControlPlane) => Scope::ControlPlane,
-            Some(Part::Nodes) => Scope::Nodes,
+            Some(Self::ControlPlane) => Scope::ControlPlane,
+            Some(Self::Nodes) => Scope::Nodes,
         }
     }
 }

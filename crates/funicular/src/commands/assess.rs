@@ -9,7 +9,7 @@ use funicular_engine::Platform;
 use funicular_kubeadm::Kubeadm;
 use funicular_openshift::OpenShift;
 use funicular_operators::{Operators, State, Verb, Wish};
-use funicular_together::Together;
+use funicular_together::{ReleasedSnapshot, Together};
 use funicular_upgrade::Assessment;
 use serde_json::json;
 
@@ -17,6 +17,7 @@ use super::look::look;
 use crate::arguments::{Asked, Format};
 use crate::offline::{self, Seen, Staged};
 use crate::operators::{Origin, library};
+use crate::release::{self, Cargo, WithRelease};
 use crate::setup::Setup;
 use crate::show::{self, Page, pipeline};
 use crate::{Exit, openshift};
@@ -24,8 +25,12 @@ use crate::{Exit, openshift};
 pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
     let accepted = setup.accepted(&asked.accept)?;
     let knowledge = setup.knowledge();
-    let mut updates = None;
-    let (seen, ref origin) = look(setup, asked).await?;
+    let cargo = match release::load_asked(setup, asked).await? {
+        Ok(cargo) => cargo,
+        Err(exit) => return Ok(exit),
+    };
+    let (mut updates, wanted) = (None, cargo.wanted().or(asked.to));
+    let (seen, ref origin) = look(setup, asked, &cargo).await?;
     let (findings, version, target) = match seen {
         Seen::OpenShift { snapshot } => {
             let goal = openshift::goal(setup, asked, &snapshot).await?;
@@ -33,31 +38,39 @@ pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
             let seen = judge::<OpenShift>(setup, asked, *snapshot, origin, goal.as_ref()).await?;
             (seen.findings, seen.cluster.version, goal.map(|goal| Wanted::Exactly(goal.version())))
         }
-        Seen::Api { version, objects } => {
-            let mut findings = common::by_the_api(&objects, version, asked.to, knowledge);
+        Seen::Api { version, objects, addons } => {
+            let mut findings = common::by_the_api(&objects, version, wanted, knowledge);
+            findings.extend(funicular_addons::check(&addons, None));
             findings.push(common::hosts_not_seen(&objects));
-            findings.extend(operators_alone(setup, asked, origin, version).await?);
-            (findings, version, asked.to)
+            findings.extend(operators_alone(setup, asked, origin, version, wanted).await?);
+            (findings, version, wanted)
         }
-        Seen::Kubeadm { staged, snapshot } => {
+        Seen::Kubeadm { staged, snapshot, addons } => {
             let version = Kubeadm::identity(&snapshot).version;
-            match (goal_of(setup, asked, staged)?, asked.to) {
+            match (goal_of(setup, asked, &cargo, staged)?, wanted) {
                 (None, Some(target)) => {
                     let mut findings =
-                        common::by_the_api(snapshot.objects(), version, asked.to, knowledge);
+                        common::by_the_api(snapshot.objects(), version, wanted, knowledge);
                     let of_hosts = Kubeadm::check(&snapshot, None);
                     findings.retain(|finding| !of_hosts.contains(finding));
                     findings.extend(of_hosts);
+                    findings.extend(funicular_addons::check(&addons, None));
                     findings.push(HOSTS_NOT_SEEN.found(not_staged(target)));
-                    findings.extend(operators_alone(setup, asked, origin, version).await?);
-                    (findings, version, asked.to)
+                    findings.extend(operators_alone(setup, asked, origin, version, wanted).await?);
+                    (findings, version, wanted)
                 }
                 (goal, _) => {
                     let target = goal.as_ref().map(|goal| Wanted::Exactly(goal.version()));
                     (
-                        judge::<Kubeadm>(setup, asked, *snapshot, origin, goal.as_ref())
-                            .await?
-                            .findings,
+                        judge::<WithRelease>(
+                            setup,
+                            asked,
+                            ReleasedSnapshot { cluster: *snapshot, addons: *addons },
+                            origin,
+                            goal.as_ref(),
+                        )
+                        .await?
+                        .findings,
                         version,
                         target,
                     )
@@ -65,7 +78,7 @@ pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
             }
         }
     };
-    let findings = Finding::weigh(findings, &accepted);
+    let findings = Finding::weigh([findings, cargo.findings].concat(), &accepted);
     let verdict = Verdict::of(&findings);
     match setup.format() {
         Format::Json => {
@@ -89,11 +102,7 @@ pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
 }
 
 /// As Markdown, or else as JUnit.
-pub(super) fn for_pipelines(
-    format: Format,
-    findings: &[Finding],
-    (word, sentence): (&str, String),
-) {
+pub fn for_pipelines(format: Format, findings: &[Finding], (word, sentence): (&str, String)) {
     let heading = format!("{word}: {sentence}");
     let document = if format == Format::Markdown {
         pipeline::markdown(&heading.replace('`', ""), findings)
@@ -104,14 +113,20 @@ pub(super) fn for_pipelines(
 }
 
 pub async fn plan(setup: &Setup, asked: &Asked) -> Result<Exit> {
-    let wanted = asked.to.ok_or_else(|| Failure::new("--to is required"))?;
-    let (seen, ref origin) = look(setup, asked).await?;
+    let cargo = match release::load_asked(setup, asked).await? {
+        Ok(cargo) => cargo,
+        Err(exit) => return Ok(exit),
+    };
+    let wanted = cargo.wanted().or(asked.to).ok_or_else(|| Failure::new("--to is required"))?;
+    let (seen, ref origin) = look(setup, asked, &cargo).await?;
     let (staged, snapshot) = match seen {
-        Seen::Kubeadm { staged, snapshot } => (staged, snapshot),
+        Seen::Kubeadm { staged, snapshot, addons } => {
+            (staged, ReleasedSnapshot { cluster: *snapshot, addons: *addons })
+        }
         Seen::OpenShift { snapshot } => {
             let goal = openshift::goal(setup, asked, &snapshot).await?;
             let seen = judge::<OpenShift>(setup, asked, *snapshot, origin, goal.as_ref()).await?;
-            return Ok(show_plan(setup, &seen, goal.map(|goal| goal.version())));
+            return Ok(show_plan(setup, &seen, goal.as_ref()));
         }
         Seen::Api { .. } => {
             if setup.from().is_none() {
@@ -125,18 +140,19 @@ pub async fn plan(setup: &Setup, asked: &Asked) -> Result<Exit> {
     };
     let taken =
         staged.as_ref().map_or_else(|| "without --to".into(), |staged| format!("with {staged}"));
-    let goal = goal_of(setup, asked, staged)?.ok_or_else(|| {
+    let goal = goal_of(setup, asked, &cargo, staged)?.ok_or_else(|| {
         Failure::new(format!(
             "the snapshot was taken {taken}, and so not for this upgrade to {wanted}"
         ))
-        .remedy("Take it again, with the same --to, --only, --via and --etcd-version.")
+        .remedy("Take it again, with the same --to or --release, --only, --via and --etcd-version.")
     })?;
-    let seen = judge::<Kubeadm>(setup, asked, *snapshot, origin, Some(&goal)).await?;
-    Ok(show_plan(setup, &seen, Some(goal.version())))
+    let mut seen = judge::<WithRelease>(setup, asked, snapshot, origin, Some(&goal)).await?;
+    seen.findings.extend(cargo.findings);
+    Ok(show_plan(setup, &seen, Some(&goal)))
 }
 
-fn show_plan<P: Platform>(setup: &Setup, seen: &Assessment<P>, target: Option<Version>) -> Exit {
-    let version = seen.cluster.version;
+fn show_plan<P: Platform>(setup: &Setup, seen: &Assessment<P>, goal: Option<&Goal>) -> Exit {
+    let (version, target) = (seen.cluster.version, goal.map(Goal::version));
     match (setup.format(), &seen.plan) {
         (Format::Json, plan) => show::json(json!({
             "verdict": seen.verdict(),
@@ -145,9 +161,10 @@ fn show_plan<P: Platform>(setup: &Setup, seen: &Assessment<P>, target: Option<Ve
             "findings": seen.findings,
             "plan": plan,
         })),
-        (_, Some(plan)) => {
-            Page::stdout().findings(&seen.findings).plan(&seen.cluster, target, plan).print()
-        }
+        (_, Some(plan)) => Page::stdout()
+            .findings(&seen.findings)
+            .plan(&seen.cluster, goal.map(|it| &it.release), plan)
+            .print(),
         (_, None) => {
             let target = target.map(Wanted::Exactly);
             Page::stdout().findings(&seen.findings).verdict(&seen.findings, version, target).print()
@@ -157,7 +174,11 @@ fn show_plan<P: Platform>(setup: &Setup, seen: &Assessment<P>, target: Option<Ve
 }
 
 pub async fn snapshot(setup: &Setup, asked: &Asked, out: &Path) -> Result<Exit> {
-    let (seen, origin) = look(setup, asked).await?;
+    let cargo = match release::load_asked(setup, asked).await? {
+        Ok(cargo) => cargo,
+        Err(exit) => return Ok(exit),
+    };
+    let (seen, origin) = look(setup, asked, &cargo).await?;
     // A snapshot is most needed when the API is down.
     let operators = origin
         .state()
@@ -177,12 +198,21 @@ pub async fn snapshot(setup: &Setup, asked: &Asked, out: &Path) -> Result<Exit> 
 }
 
 /// What was staged, unless the flags ask for something else.
-fn goal_of(setup: &Setup, asked: &Asked, staged: Option<Staged>) -> Result<Option<Goal>> {
+fn goal_of(
+    setup: &Setup,
+    asked: &Asked,
+    cargo: &Cargo,
+    staged: Option<Staged>,
+) -> Result<Option<Goal>> {
     let is_asked_for = |Staged { release, scope, via }: &Staged| {
-        asked.to.is_none_or(|wanted| wanted.admits(release.version))
+        asked.to.is_none_or(|wanted| wanted.admits(release.version) && release.contents.is_none())
+            && cargo
+                .payload
+                .as_ref()
+                .is_none_or(|it| release.contents.as_ref() == Some(&it.contents))
             && (asked.only.is_none() || asked.scope() == *scope)
             && (asked.etcd_version.is_none() || asked.etcd_version == release.etcd)
-            && (asked.via.is_empty() || asked.via == *via)
+            && (asked.via.is_empty() || via.starts_with(&asked.via))
     };
     let goal =
         |Staged { release, scope, via }| Ok(Goal { scope, via, ..setup.goal_for(asked, release)? });
@@ -221,8 +251,9 @@ async fn operators_alone(
     asked: &Asked,
     origin: &Origin,
     version: Option<Version>,
+    wanted: Option<Wanted>,
 ) -> Result<Vec<Finding>> {
-    let hops = version.zip(asked.to).map(|(from, to)| minor_by_minor(from, to.lowest()));
+    let hops = version.zip(wanted).map(|(from, to)| minor_by_minor(from, to.lowest()));
     let wish = Wish::to(Verb::Accompany(hops.unwrap_or_default()));
     Ok(Operators::check(&operators(setup, asked, origin, version, wish).await?, None))
 }

@@ -63,6 +63,8 @@ pub fn knowledge() -> Exit {
 
 fn rules() -> impl Iterator<Item = &'static Rule> {
     funicular_kubeadm::rules()
+        .chain(funicular_release::rules())
+        .chain(funicular_addons::rules())
         .chain(funicular_openshift::rules())
         .chain(funicular_operators::rules())
 }

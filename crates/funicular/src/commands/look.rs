@@ -5,16 +5,18 @@ use std::path::Path;
 use funicular_cluster::{Api, Examination, Objects, Source};
 use funicular_core::{Goal, Result, Version};
 use funicular_engine::Platform;
+use funicular_together::ReleasedSnapshot;
 
 use crate::arguments::Asked;
 use crate::offline::{self, Offline, Seen, Staged};
 use crate::openshift;
 use crate::operators::Origin;
+use crate::release::{self, Cargo};
 use crate::setup::Setup;
 use crate::show::Progress;
 
 /// With where to learn of its operators.
-pub async fn look(setup: &Setup, asked: &Asked) -> Result<(Seen, Origin)> {
+pub async fn look(setup: &Setup, asked: &Asked, cargo: &Cargo) -> Result<(Seen, Origin)> {
     let channel = openshift::channel(setup, asked);
     setup.accepted(&asked.accept)?;
     if let Some(path) = setup.from() {
@@ -23,6 +25,7 @@ pub async fn look(setup: &Setup, asked: &Asked) -> Result<(Seen, Origin)> {
             (Seen::OpenShift { snapshot }, Some(target)) => {
                 openshift::updates(setup, asked).complete(snapshot, target, channel, false).await?;
             }
+            (Seen::OpenShift { .. }, None) => openshift::refuse_a_release(asked)?,
             _ => openshift::refuse_its_flags(asked)?,
         }
         return Ok((seen, origin));
@@ -36,15 +39,25 @@ pub async fn look(setup: &Setup, asked: &Asked) -> Result<(Seen, Origin)> {
         let login = setup.login().await?;
         let servers = [("the API server".to_owned(), login.api())];
         let api = &servers[0].1;
-        let seen = examine(setup, Source::Live(api), &servers, Some(api.version().await?)).await?;
+        let mut seen =
+            examine(setup, Source::Live(api), &servers, Some(api.version().await?)).await?;
+        if let Seen::Api { version, addons, .. } = &mut seen {
+            **addons = release::glance(setup, &login, *version).await;
+        }
         return Ok((seen, Origin::Live(Box::new(login))));
     }
-    let (cluster, goal) = (setup.kubeadm().await?, setup.goal(asked).await?);
+    let (cluster, goal) =
+        (setup.kubeadm_with(cargo, &[].into()).await?, setup.goal(asked, cargo).await?);
     let progress = Progress::on_stderr();
-    let snapshot = cluster.observe(goal.as_ref(), &setup.context(&progress)).await;
+    let snapshot =
+        cargo.on(setup, &cluster).observe(goal.as_ref(), &setup.context(&progress)).await;
     progress.clear();
     let staged = goal.map(|Goal { release, scope, via, .. }| Staged { release, scope, via });
-    Ok((Seen::Kubeadm { staged, snapshot: snapshot?.into() }, Origin::Live(Box::new(cluster))))
+    let ReleasedSnapshot { cluster: snapshot, addons } = snapshot?;
+    Ok((
+        Seen::Kubeadm { staged, snapshot: snapshot.into(), addons: addons.into() },
+        Origin::Live(Box::new(cluster)),
+    ))
 }
 
 pub async fn saved(setup: &Setup, path: &Path) -> Result<(Seen, Origin)> {
@@ -73,5 +86,6 @@ async fn examine(
     Ok(Seen::Api {
         version: version.or_else(|| objects.apparent_version()),
         objects: objects.into(),
+        addons: Box::default(),
     })
 }

@@ -6,7 +6,9 @@ mod describe;
 pub mod etcd;
 mod history;
 mod look;
+mod nodes;
 mod operators;
+mod release;
 mod restore;
 mod rollback;
 mod run;
@@ -14,15 +16,20 @@ mod status;
 mod upgrade;
 
 use funicular_core::{Failure, Result};
+use funicular_engine::Abortable;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::Exit;
+use crate::setup::Setup;
+use crate::show::Progress;
 
 pub use abort::abort;
-pub use assess::{check, plan, snapshot};
+pub use assess::{check, for_pipelines, plan, snapshot};
 pub use describe::{explain, inventory, knowledge, rule, schema};
 pub use history::{history, report};
+pub use nodes::nodes;
 pub use operators::operators;
+pub use release::release;
 pub use restore::restore;
 pub use rollback::rollback;
 pub use status::status;
@@ -59,6 +66,15 @@ fn operator_name() -> String {
         user.as_deref().unwrap_or("someone"),
         machine.as_deref().map_or("unknown", str::trim)
     )
+}
+
+/// A glance at the cluster, once no step is under way on it.
+async fn settled<P: Abortable>(setup: &Setup, cluster: &P) -> Result<P::Snapshot> {
+    let progress = Progress::on_stderr();
+    let settled = cluster.settle(&setup.context(&progress)).await;
+    progress.clear();
+    settled?;
+    cluster.glance().await
 }
 
 /// For a command that only reads.

@@ -18,7 +18,7 @@ pub async fn restore(setup: &Setup, backup: Option<&Path>, consent: &Consent) ->
     let (accepted, backup) = (setup.accepted(&consent.accept)?, Stored::open(backup)?);
     let cluster = setup.kubeadm().await?;
     let restoring = Restoring::new(&cluster, backup, Timestamp::now());
-    let release = Release { version: restoring.version().await?, etcd: None };
+    let release = Release::of(restoring.version().await?);
     let goal = Goal { purpose: Purpose::Restore, accepted, ..Goal::new(release) };
     super::run::run(setup, &restoring, &goal, consent.yes).await
 }

@@ -23,7 +23,7 @@ pub async fn rollback(setup: &Setup, back: &Back) -> Result<Exit> {
             })?
         }
     };
-    let plain = setup.plain_goal(Release { version, etcd: None });
+    let plain = setup.plain_goal(Release::of(version));
     let goal = Goal { purpose: Purpose::Rollback, scope, accepted, ..plain };
     super::run::run(setup, &cluster, &goal, back.consent.yes).await
 }

@@ -71,15 +71,17 @@ fn closing(goal: &Goal, ending: &Ending, took: Duration) -> String {
         Scope::Nodes => "The nodes are",
         Scope::Kubelets => "The kubelets are",
     };
-    let (target, took) = (goal.version(), text::duration(took));
+    let target =
+        goal.contents().map_or(goal.version().to_string(), |it| format!("release {}", it.name));
+    let took = text::duration(took);
     match (goal.purpose, ending.outcome, ending.changed_cluster) {
         (Purpose::Restore, Outcome::Done, _) => {
             format!("The cluster is restored. This took {took}.")
         }
-        (Purpose::Operators, Outcome::Done, true) => {
+        (Purpose::Operators | Purpose::Nodes, Outcome::Done, true) => {
             format!("Done: {}. This took {took}.", task(goal))
         }
-        (Purpose::Operators, Outcome::Done, false) => {
+        (Purpose::Operators | Purpose::Nodes, Outcome::Done, false) => {
             format!("There is no need to {}. Nothing was changed.", task(goal))
         }
         (Purpose::Rollback, Outcome::Done, true) => {
@@ -96,7 +98,8 @@ fn closing(goal: &Goal, ending: &Ending, took: Duration) -> String {
 }
 
 fn task(goal: &Goal) -> &str {
-    goal.task.as_deref().unwrap_or_default()
+    // A round of reboots has its time after a comma.
+    goal.task.as_deref().and_then(|it| it.split(", as asked").next()).unwrap_or_default()
 }
 
 /// What to do about an unfinished run.
@@ -104,6 +107,7 @@ pub(super) fn way_on(purpose: Purpose) -> String {
     match purpose {
         Purpose::Restore => "If it said that the data is restored, run `funicular abort` and restart the remaining kubelets. If not, run it again.".into(),
         Purpose::Operators => "Run the same command to resume it, or `funicular operators abort` to give it up.".into(),
+        Purpose::Nodes => "Run the same `nodes` command to resume it, or `funicular abort` to give it up.".into(),
         _ => format!("Run the same `{}` command to resume it, or `funicular abort` to give it up.", purpose.word()),
     }
 }
@@ -132,9 +136,9 @@ impl Operator for Person<'_> {
         }
         let (name, target) = (&cluster.name, self.goal.version());
         let page = match self.goal.purpose {
-            Purpose::Upgrade => page.plan(cluster, Some(target), plan),
+            Purpose::Upgrade => page.plan(cluster, Some(&self.goal.release), plan),
             Purpose::Rollback => page.steps(&format!("Plan for {name}: back to {target}"), plan),
-            Purpose::Operators => {
+            Purpose::Operators | Purpose::Nodes => {
                 page.steps(&format!("Plan for {name}: {}", task(self.goal)), plan)
             }
             Purpose::Restore => page.steps(&format!("Plan to restore {name}"), plan),

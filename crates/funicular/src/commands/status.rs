@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use funicular_cluster::{Api, Objects};
+use funicular_cluster::{Login, Objects, Reach};
 use funicular_core::{Finding, Happening, Purpose, Result, Status, Version};
-use funicular_engine::{Abortable, Journal, Platform, Run};
+use funicular_engine::{Journal, Platform, Run};
 use funicular_kubeadm::Kubeadm;
 use funicular_openshift::OpenShift;
 use serde::Serialize;
@@ -38,12 +38,12 @@ struct RunStatus {
 
 enum Source {
     Hosts(Box<Kubeadm>),
-    Api(Api),
+    Api(Box<Login>),
     OpenShift(Box<OpenShift>),
 }
 
 enum Shown {
-    Kubernetes(Status),
+    Kubernetes(Status, Box<funicular_addons::Snapshot>),
     OpenShift(Box<funicular_openshift::Snapshot>),
 }
 
@@ -51,11 +51,13 @@ pub async fn status(setup: &Setup, watch: bool) -> Result<Exit> {
     if let Some(path) = setup.from() {
         let pools = setup.rollout().pools;
         let status = match super::look::saved(setup, path).await?.0 {
-            Seen::Kubeadm { snapshot, .. } => Shown::Kubernetes(snapshot.status(None, &pools)),
+            Seen::Kubeadm { snapshot, addons, .. } => {
+                Shown::Kubernetes(snapshot.status(None, &pools), addons)
+            }
             Seen::OpenShift { snapshot } => Shown::OpenShift(snapshot),
-            Seen::Api { version, objects } => {
+            Seen::Api { version, objects, addons } => {
                 let hosts = objects.nodes.iter().map(|node| node.status(&pools)).collect();
-                Shown::Kubernetes(Status::of(version.as_slice(), hosts, None))
+                Shown::Kubernetes(Status::of(version.as_slice(), hosts, None), addons)
             }
         };
         print(setup.format(), false, &(status, None));
@@ -66,7 +68,7 @@ pub async fn status(setup: &Setup, watch: bool) -> Result<Exit> {
     } else if let Some(cluster) = crate::openshift::detect(setup, &Asked::default()).await? {
         Source::OpenShift(Box::new(cluster))
     } else {
-        Source::Api(setup.api().await?)
+        Source::Api(setup.login().await?.into())
     };
     let look = async {
         print(setup.format(), watch, &read(setup, &source).await?);
@@ -87,30 +89,33 @@ pub async fn status(setup: &Setup, watch: bool) -> Result<Exit> {
 
 async fn read(setup: &Setup, source: &Source) -> Result<(Shown, Option<RunStatus>)> {
     let pools = setup.rollout().pools;
-    let (status, run) = match source {
+    let (status, run, cluster): (_, _, &dyn Reach) = match source {
         Source::OpenShift(cluster) => {
             let snapshot = cluster.glance_with_alerts().await?;
             let run = unfinished_run(setup, &snapshot.version.id).await;
             return Ok((Shown::OpenShift(snapshot.into()), run));
         }
         Source::Hosts(cluster) => {
-            let snapshot = cluster.glance().await?;
+            let snapshot = cluster.look_for_status().await?;
             let run = unfinished_run(setup, &Kubeadm::identity(&snapshot).id).await;
-            (snapshot.status(run.as_ref().and_then(|run| run.target), &pools), run)
+            (snapshot.status(run.as_ref().and_then(|run| run.target), &pools), run, &**cluster)
         }
-        Source::Api(api) => {
+        Source::Api(login) => {
+            let api = &login.api();
             let objects = Objects::read(api).await?;
             let run = unfinished_run(setup, &objects.cluster_id).await;
             let hosts = objects.nodes.iter().map(|node| node.status(&pools)).collect();
             (
                 Status::of(&[api.version().await?], hosts, run.as_ref().and_then(|run| run.target)),
                 run,
+                &**login,
             )
         }
     };
+    let addons = crate::release::glance(setup, cluster, status.version).await.into();
     Ok(match run.as_ref().filter(|run| !run.purpose.is_upgrade()).and_then(|run| run.target) {
-        Some(target) => (Shown::Kubernetes(status.going_back_to(target)), run),
-        None => (Shown::Kubernetes(status), run),
+        Some(target) => (Shown::Kubernetes(status.going_back_to(target), addons), run),
+        None => (Shown::Kubernetes(status, addons), run),
     })
 }
 
@@ -167,7 +172,12 @@ impl RunStatus {
 
 fn print(format: Format, watch: bool, (shown, run): &(Shown, Option<RunStatus>)) {
     let (mut document, mut page) = match shown {
-        Shown::Kubernetes(status) => (json!(status), Page::stdout().status(status)),
+        Shown::Kubernetes(status, addons) => {
+            let (mut document, release) = (json!(status), addons.status());
+            document["release"] = json!(release);
+            addons.why_unseen().inspect(|why| show::warning(why));
+            (document, release.iter().fold(Page::stdout().status(status), Page::release))
+        }
         Shown::OpenShift(snapshot) => {
             let mut findings = Finding::weigh(OpenShift::check(snapshot, None), &BTreeSet::new());
             findings.retain(|finding| finding.id != "update-unfinished");

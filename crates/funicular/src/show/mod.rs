@@ -6,6 +6,7 @@ mod openshift;
 mod page;
 pub mod pipeline;
 mod progress;
+pub mod release;
 pub mod report;
 mod results;
 

@@ -120,9 +120,12 @@ impl Summary {
         let [from, target] =
             [self.from, self.target].map(|it| it.map_or("?".into(), |it| it.to_string()));
         match self.purpose {
-            Purpose::Upgrade => format!("{from} to {target}"),
+            Purpose::Upgrade => match &self.task {
+                Some(release) => format!("{from} to {target}, {release}"),
+                None => format!("{from} to {target}"),
+            },
             Purpose::Rollback => format!("back to {target}"),
-            Purpose::Operators => self.task.clone().unwrap_or_default(),
+            Purpose::Operators | Purpose::Nodes => self.task.clone().unwrap_or_default(),
             Purpose::Restore => format!("restore at {target}"),
         }
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use console::{Style, measure_text_width};
 use funicular_core::{
-    Failure, Finding, HostStatus, Plan, Rule, Severity, Stage, Status, Verdict, Version, Wanted,
-    text,
+    Failure, Finding, HostStatus, Plan, Release, Rule, Severity, Stage, Status, Verdict, Version,
+    Wanted, text,
 };
 use funicular_engine::Identity;
 
@@ -99,19 +99,28 @@ impl Page {
         self.line(&format!("{}: ", style.apply_to(word)), &sentence)
     }
 
-    pub fn plan<A>(self, cluster: &Identity, target: Option<Version>, plan: &Plan<A>) -> Self {
+    pub fn plan<A>(self, cluster: &Identity, release: Option<&Release>, plan: &Plan<A>) -> Self {
         let version = |version: Option<Version>| {
             version.map_or_else(|| "?".to_owned(), |version| version.to_string())
         };
-        if plan.is_empty() {
-            return self.success(&format!("Nothing to do for {}.", version(target)));
-        }
-        let start = if cluster.version == target {
-            "the rest of the way".into()
-        } else {
-            version(cluster.version)
+        let target = release.map(|it| it.version);
+        let name =
+            release.and_then(|it| it.contents.as_ref()).map(|it| format!("release {}", it.name));
+        let way = match (name, cluster.version == target) {
+            (name, _) if plan.is_empty() => {
+                return self
+                    .success(&format!("Nothing to do for {}.", name.unwrap_or(version(target))));
+            }
+            (Some(name), true) => name,
+            (Some(name), false) => format!(
+                "{name}, with Kubernetes {} to {}",
+                version(cluster.version),
+                version(target)
+            ),
+            (None, true) => format!("the rest of the way to {}", version(target)),
+            (None, false) => format!("{} to {}", version(cluster.version), version(target)),
         };
-        self.steps(&format!("Plan for {}: {start} to {}", cluster.name, version(target)), plan)
+        self.steps(&format!("Plan for {}: {way}", cluster.name), plan)
     }
 
     pub fn steps<A>(mut self, title: &str, plan: &Plan<A>) -> Self {
@@ -301,6 +310,7 @@ mod tests {
                 drain: true,
                 restart: None,
                 writes: [].into(),
+                machine: None,
             })
         };
         let stage = |name: &str, steps| Stage { name: name.into(), changes_cluster: true, steps };
@@ -319,7 +329,7 @@ mod tests {
             kubelets: BTreeSet::new(),
         };
         assert_eq!(
-            Page::of_width(90).plan(&cluster, Some(version), &plan).text(),
+            Page::of_width(90).plan(&cluster, Some(&Release::of(version)), &plan).text(),
             "\
 Plan for prod: 1.33.4 to 1.34.3
 

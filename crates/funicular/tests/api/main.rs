@@ -1,5 +1,6 @@
 //! The API tier: real etcd, API server and controllers on loopback, with no hosts.
 
+mod addons;
 mod check;
 mod client;
 mod desk;

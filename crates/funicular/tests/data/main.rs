@@ -7,6 +7,7 @@ mod captures;
 mod catalogs;
 mod oc;
 mod olm;
+mod payload;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

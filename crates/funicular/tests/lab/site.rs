@@ -41,6 +41,12 @@ impl Site {
         self.folder.path().join(name)
     }
 
+    pub fn write(&self, name: &str, content: &str) -> Result<()> {
+        let file = self.path(name);
+        std::fs::create_dir_all(file.parent().context("no folder")?)?;
+        Ok(std::fs::write(file, content)?)
+    }
+
     /// Rewrites a file of the working folder, and returns what it held.
     pub fn edit(&self, name: &str, edit: impl FnOnce(&str) -> String) -> Result<String> {
         let before = std::fs::read_to_string(self.path(name)).unwrap_or_default();

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use funicular_core::{Failure, Result, Version};
 use funicular_engine::{Context, Seen};
 use funicular_etcd::Survey;
+use funicular_release::machine::Change;
 
 use super::Acting;
 use super::safety::{Witness, etcd_fault};
@@ -26,7 +27,7 @@ impl Acting<'_> {
     async fn host_step<'h>(
         &self,
         host: &'h Host,
-        action: &Action,
+        action: &'h Action,
         cx: &Context,
     ) -> Result<HostStep<'h>> {
         let rendered = host.control_plane.iter().flat_map(|plane| {
@@ -48,10 +49,6 @@ impl Acting<'_> {
             })
         };
         manifests.retain(|manifest| !runs_already(manifest));
-        let kubelet = match action {
-            Action::UpgradeKubelet { version, .. } => Some(*version),
-            _ => None,
-        };
         // The kubelet may have collected an unused image since it was pulled.
         let images: Vec<_> = action.writes().map(|(_, new)| new.image.clone()).collect();
         self.pull_images(&host.name, &images, cx).await?;
@@ -59,12 +56,11 @@ impl Acting<'_> {
         let has_etcd = host.control_plane.as_ref().is_some_and(ControlPlane::has_etcd);
         Ok(HostStep {
             restart: action.restart(),
-            stops_etcd: (has_etcd && kubelet.is_some())
+            stops_etcd: (has_etcd && action.visits_node())
                 || manifests.iter().any(|&(part, _)| part == Component::Etcd),
             manifests,
-            kubelet,
-            etcd_service: None,
             is_one_way: is_last_behind(&self.links.survey_etcd().await, &host.name, etcd),
+            ..HostStep::on_node(action)
         })
     }
 
@@ -79,7 +75,10 @@ impl Acting<'_> {
         let attempts = Cell::new(0);
         let is_clear = async || match (self.links.unsafe_to_restart(&host.name).await, step.restart)
         {
-            (None, Some(restart)) if step.stops_etcd => {
+            // A member that is a service goes down with its host, or its network.
+            (None, Some(restart))
+                if step.stops_etcd || step.machine.is_some_and(Change::disrupts) =>
+            {
                 self.hand_over_leadership(&host.name, restart.pauses_for_handover, &attempts, cx)
                     .await
             }

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use funicular_core::{Failure, Result, TurnAway};
 use funicular_engine::{Context, Seen};
+use funicular_release::machine::Rebooting;
 use funicular_ssh::Script;
 
 use super::step_inputs::{HostStep, Inputs};
 use super::{Acting, Claim};
-use crate::action::{FIREWALL_RULE, HOST_UNIT};
+use crate::action::{FIREWALL_RULE, HOST_UNIT, REBOOT};
 use crate::observe::all_of;
 use crate::snapshot::Host;
 use crate::{HOSTS_AT_ONCE, Member, each, scripts};
@@ -36,7 +37,9 @@ impl Launch<'_> {
             cx.will_change(change).await?;
         }
         host.run(&claim.fenced(launch)).await?;
-        let record = follow(host, cx).await.map_err(|failure| {
+        let reboots = self.changes.contains(&REBOOT);
+        let record = follow(host, reboots, cx).await.map_err(|failure| {
+            let failure = if reboots { not_back(host.name(), &failure) } else { failure };
             failure.or_remedy(format!("The step finishes or reverts without funicular; see `journalctl -u funicular-step` on {}.", host.name()))
         })?;
         for change in self.changes {
@@ -57,7 +60,10 @@ impl Acting<'_> {
         files.push(("settings".into(), settings));
         files.push(("step.sh".into(), scripts::STEP.into()));
         let turns_away = step.restart.is_some_and(|restart| restart.turn_away != TurnAway::None);
-        let changes = &[HOST_UNIT, FIREWALL_RULE][..if turns_away { 2 } else { 1 }];
+        let reboots = step.machine.is_some_and(|change| change.reboot != Rebooting::No);
+        let changes =
+            [Some(HOST_UNIT), turns_away.then_some(FIREWALL_RULE), reboots.then_some(REBOOT)];
+        let changes = &changes.into_iter().flatten().collect::<Vec<_>>();
         cx.stop.check()?;
         Launch { files, unchanged, changes }
             .run(self.platform.host(&host.name)?, &self.claim, cx)
@@ -72,29 +78,44 @@ impl Acting<'_> {
     }
 }
 
+fn not_back(host: &str, failure: &Failure) -> Failure {
+    Failure::new(format!("{host} has not come back: {failure}")).remedy(format!(
+        "Look at its console. It stays cordoned, and no further host is begun. If it boots and is not healthy, it puts itself back; its earlier files are under {}/step/before.",
+        scripts::ROOT
+    ))
+}
+
 /// Waits until no host has a step under way, and returns whether one had.
 pub async fn settle(members: impl Iterator<Item = &Member>, cx: &Context) -> Result<bool> {
-    let settle = async |Member { ssh: host, .. }: &Member| {
-        if matches!(look(host, "").await?, Seen::Done(_)) {
-            return Ok(false);
+    let settle = async |&Member { ssh: ref host, may_be_rebooting, .. }: &Member| {
+        match look(host, "").await {
+            Ok(Seen::Done(_)) => return Ok(false),
+            Err(failure) if !may_be_rebooting => return Err(failure),
+            _ => {}
         }
         let cx = cx.about(host.name());
         cx.note("an earlier run left a step under way; waiting for it").await;
-        follow(host, &cx).await.map(|_| true)
+        let followed = follow(host, may_be_rebooting, &cx).await.map(|_| true);
+        followed.map_err(
+            |failure| if may_be_rebooting { not_back(host.name(), &failure) } else { failure },
+        )
     };
     Ok(all_of(each(HOSTS_AT_ONCE, members, settle).await)?.contains(&true))
 }
 
 /// Returns the record of the host's last step, once there is none under way.
-async fn follow(host: &funicular_ssh::Host, cx: &Context) -> Result<String> {
+async fn follow(host: &funicular_ssh::Host, reboots: bool, cx: &Context) -> Result<String> {
     // The step has the same patience as we do, and needs time to revert after that.
     let mut cx = cx.clone();
-    cx.patience.idle += Duration::from_mins(3);
+    let boot = if reboots { cx.patience.idle * 3 } else { Duration::ZERO };
+    cx.patience.idle += boot.max(Duration::from_mins(3));
     let (mut known, is_lost) = (String::new(), Cell::new(false));
     // A look itself waits for news, so only a failed one needs a pause.
     let pause = async || tokio::time::sleep(Duration::from_secs(is_lost.get().into())).await;
     let look = async || {
-        let seen = look(host, &known).await;
+        // A host that is starting or stopping turns a login away in many ways.
+        let seen =
+            look(host, &known).await.map_err(|it| if reboots { it.into_transient() } else { it });
         is_lost.set(seen.is_err());
         if let Ok(Seen::Doing(activity)) = &seen {
             known.clone_from(activity);
@@ -125,7 +146,7 @@ fn outcome(host: &str, id: &str, record: &str) -> Result<()> {
     match outcome {
         _ if (version, recorded) != ("v1", id) => Err(Failure::new(format!("{host}: the step left no record of how it ended"))),
         "done" if cause.is_empty() => Ok(()),
-        "done" => Err(failed("its new kubelet works, and stays").remedy("Mend the cause. The next run upgrades this node again.")),
+        "done" => Err(failed("what it was given works, and stays").remedy("Mend the cause. The next run upgrades this node again.")),
         "reverted" => Err(failed("the host was put back as it was").remedy("Mend the cause. No other host was touched after this one.")),
         _ => Err(failed("the host was NOT brought back to health").remedy(format!(
             "Mend {host} first: `journalctl -u funicular-step` there tells what happened, and its earlier files are under {}/undo.",

@@ -9,6 +9,7 @@ mod control_plane;
 mod etcd_service;
 mod handover;
 mod host_step;
+mod machine;
 mod node;
 mod prepare;
 pub mod safety;
@@ -33,7 +34,7 @@ pub use prepare::pull;
 pub use steering::stop_steering;
 
 use self::safety::Witness;
-use crate::action::{Action, OUT_OF_ROTATION, PAUSE};
+use crate::action::{Action, OUT_OF_ROTATION, PAUSE, REBOOT};
 use crate::links::Links;
 use crate::snapshot::Snapshot;
 use crate::work::Work;
@@ -86,8 +87,7 @@ impl<'a> Acting<'a> {
     }
 
     fn drained_by(&self, action: &Action) -> Option<&'a str> {
-        let Action::UpgradeKubelet { host, drain: true, .. } = action else { return None };
-        self.nodes.get(host.as_str()).copied()
+        self.nodes.get(action.subject()).copied().filter(|_| action.drains())
     }
 }
 
@@ -110,10 +110,10 @@ impl Actor for Acting<'_> {
                 ..Occasion::default()
             });
         }
-        let node = matches!(action, Action::UpgradeKubelet { .. }).then_some(Moment::BeforeNode);
+        let node = action.disrupts_node().then_some(Moment::BeforeNode);
         let hooks: Vec<_> =
             node.into_iter().chain(action.restart().map(|_| Moment::BeforeControlPlane)).collect();
-        (!hooks.is_empty() || action.is_etcd_service()).then(|| Occasion {
+        (!hooks.is_empty() || action.is_host_step()).then(|| Occasion {
             about: about(Some(action.subject())),
             hooks,
             ..Occasion::default()
@@ -172,8 +172,14 @@ impl Actor for Acting<'_> {
             Action::Reconcile { version } => self.reconcile(*version).await,
             Action::PinEtcd { tag } => self.pin_etcd(tag).await,
             Action::Steer { version, avoid } => self.steer(*version, *avoid, cx).await,
-            Action::UpgradeKubelet { host, version, .. } => {
-                self.upgrade_kubelet(self.snapshot.host(host)?, *version, action, cx).await
+            Action::UpgradeKubelet { host, .. } | Action::ConfigureNode { host, .. } => {
+                self.visit_node(self.snapshot.host(host)?, action, cx).await
+            }
+            Action::StageMachine { host, .. } => {
+                self.stage_machine(self.snapshot.host(host)?, cx).await
+            }
+            Action::NoteConfig { host, config } => {
+                self.note_config(self.snapshot.host(host)?, config, true, cx).await
             }
             // The engine sits it out. If that fails, this process plans nothing more.
             Action::Soak(soak) => {
@@ -207,9 +213,9 @@ impl Actor for Acting<'_> {
     async fn confirm_earlier(&self, host: &str, change: &str, cx: &Context) -> Result<()> {
         if change == OUT_OF_ROTATION && self.links.plane(host).is_ok() {
             self.await_known_rotation(host, cx).await?;
-        } else if change == PAUSE {
-            // The hosts ended it within a second.
-            cx.undid(PAUSE).await;
+        } else if change == PAUSE || (change == REBOOT && self.snapshot.host(host).is_ok()) {
+            // The hosts ended a pause within a second, and one that has been observed is back.
+            cx.undid(change).await;
         }
         Ok(())
     }

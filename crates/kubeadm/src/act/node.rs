@@ -1,13 +1,14 @@
-//! Upgrading one kubelet: cordon, evict, swap, wait, uncordon.
+//! One node's turn: cordon, evict, change, wait, uncordon.
 
 use std::rc::Rc;
 
 use funicular_cluster::{Drain, Tenants, check, cordon};
-use funicular_core::{Failure, Result, Version};
+use funicular_core::{Failure, Result};
 use funicular_engine::{Context, Seen};
 use funicular_ssh::Script;
 
 use super::Acting;
+use super::safety::etcd_fault;
 use super::step_inputs::HostStep;
 use crate::action::{Action, CORDON};
 use crate::manifest::Component;
@@ -57,35 +58,41 @@ impl<'a> Acting<'a> {
         cx.stop.or(back).await
     }
 
-    pub(super) async fn upgrade_kubelet(
+    pub(super) async fn visit_node(
         &self,
         host: &Host,
-        version: Version,
         action: &Action,
         cx: &Context,
     ) -> Result<()> {
+        let config = action.machine().and_then(|change| change.config.as_deref());
+        if let Some(config) = config {
+            self.note_config(host, config, false, cx).await?;
+        }
         if self.drained_by(action).is_some() {
             self.drain(host, cx).await?;
         }
         match action.restart() {
             Some(_) => self.restart_control_plane(host, action, cx).await?,
-            None => {
-                self.run_host_step(
-                    host,
-                    &HostStep { kubelet: Some(version), ..HostStep::default() },
-                    cx,
-                )
-                .await?
-            }
+            None => self.run_host_step(host, &HostStep::on_node(action), cx).await?,
         }
-        cx.wait("the node to report its new kubelet", async || {
-            let reported = self.links.servers.any().await?.node(&host.node).await?.kubelet;
-            Ok(Seen::unless(
-                (reported != Some(version)).then(|| "it still reports the old one".into()),
-            ))
-        })
-        .await?;
-        self.return_to_service(host, cx).await
+        if let Some(config) = config {
+            self.note_config(host, config, true, cx).await?;
+        }
+        if let Action::UpgradeKubelet { version, .. } = action {
+            cx.wait("the node to report its new kubelet", async || {
+                let reported = self.links.servers.any().await?.node(&host.node).await?.kubelet;
+                Ok(Seen::unless(
+                    (reported != Some(*version)).then(|| "it still reports the old one".into()),
+                ))
+            })
+            .await?;
+        }
+        if action.disrupts_node() {
+            return self.return_to_service(host, cx).await;
+        }
+        // Nobody can tell what a unit that was restarted has to do with etcd.
+        let is_whole = async || Ok(Seen::unless(etcd_fault(&self.links.survey_etcd().await)));
+        cx.wait("etcd", is_whole).await
     }
 
     async fn drain(&self, host: &Host, cx: &Context) -> Result<()> {

@@ -3,13 +3,13 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use funicular_core::{Image, Result, text};
+use funicular_core::{Failure, Image, Result, text};
 use funicular_engine::{Context, Seen};
 use futures::{StreamExt, TryStreamExt};
 
 use super::Acting;
 use crate::backup::{self, Origin};
-use crate::cri::Runtime;
+use crate::cri::{self, Runtime};
 
 /// On one host, so that one image is unpacked while the next arrives.
 const PULLS_AT_ONCE: usize = 2;
@@ -28,7 +28,7 @@ impl Acting<'_> {
         images: impl IntoIterator<Item = &'i Image>,
     ) -> Result<Vec<&'i Image>> {
         let present = self.runtime(host)?.images().await?;
-        Ok(images.into_iter().filter(|image| !present.contains(&image.canonical())).collect())
+        Ok(images.into_iter().filter(|image| !cri::lists(&present, self.goal, image)).collect())
     }
 
     pub(super) async fn pull_images(
@@ -41,7 +41,40 @@ impl Acting<'_> {
         if absent.is_empty() {
             return Ok(());
         }
-        pull(&runtime, absent, cx).await
+        let seen = self.snapshot.host(host)?;
+        let (sent, pulled): (Vec<_>, Vec<_>) =
+            absent.into_iter().partition(|image| self.work.sends(seen, image));
+        for image in sent {
+            self.send_image(&runtime, image, &seen.arch, cx).await?;
+        }
+        if !pulled.is_empty() {
+            pull(&runtime, pulled, cx).await?;
+        }
+        match self.absent_images(host, images).await?.first().filter(|_| self.goal.contents().is_some()) {
+            None => Ok(()),
+            Some(image) => Err(Failure::new(format!("{host}: what its registry calls {image} is not the image that the release pins"))
+                .remedy("The tag has been moved. Put the pinned image back under it, or use a packed release.")),
+        }
+    }
+
+    async fn send_image(
+        &self,
+        runtime: &Runtime<'_>,
+        image: &Image,
+        arch: &str,
+        cx: &Context,
+    ) -> Result<()> {
+        let present = runtime.blobs().await?;
+        let (archive, bytes) =
+            self.platform.payload()?.image_archive(image, arch, |blob| present.contains(blob))?;
+        cx.doing(format!("sending {} ({})", image.short_name(), text::bytes(bytes))).await;
+        cx.stop.or(runtime.import(image, archive, cx.patience.limit)).await?;
+        // The runtime's own list follows a moment later.
+        let is_listed = async || {
+            let is_listed = cri::lists(&runtime.images().await?, self.goal, image);
+            Ok(Seen::unless((!is_listed).then(|| "the runtime does not list it".into())))
+        };
+        cx.stop.or(cx.wait(&format!("the import of {image}"), is_listed)).await
     }
 
     pub(super) async fn back_up_etcd(&self, before: &str, cx: &Context) -> Result<()> {

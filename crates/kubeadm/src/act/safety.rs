@@ -59,10 +59,15 @@ pub trait Witness {
             | Action::Soak(_)
             | Action::AwaitAddon { .. }
             | Action::Uncordon { .. }
+            | Action::StageMachine { .. }
+            | Action::NoteConfig { .. }
             | Action::PinEtcd { .. } => None,
-            Action::BackUpEtcd { .. } | Action::UpgradeEtcd { .. } => {
-                etcd_fault(&self.survey_etcd().await)
+            Action::ConfigureNode { host, restart: Some(_), .. } => {
+                self.unsafe_to_restart(host).await
             }
+            Action::BackUpEtcd { .. }
+            | Action::UpgradeEtcd { .. }
+            | Action::ConfigureNode { .. } => etcd_fault(&self.survey_etcd().await),
             Action::SwapControlPlane { host, writes, .. } => {
                 let plane = snapshot.host(host)?.control_plane.as_ref();
                 let reaches_all = plane.is_some_and(|plane| !plane.controllers_are_local);

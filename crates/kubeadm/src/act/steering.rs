@@ -19,7 +19,7 @@ impl Acting<'_> {
     pub(super) async fn steer(&self, version: Version, avoid: bool, cx: &Context) -> Result<()> {
         // A host that did not wait for the add-ons may be finished by now.
         let disturbs = self.snapshot.disturbers(Addon::KubeProxy);
-        let waiting = self.work.kubelets_at(version).filter(|host| avoid && disturbs(host));
+        let waiting = self.work.disrupted_at(version).filter(|host| avoid && disturbs(host));
         let avoided = waiting.map(|host| host.node.as_str()).collect();
         if avoid {
             cx.will_change(TAINT).await?;

@@ -4,11 +4,12 @@ use std::fmt::{Display, Write as _};
 
 use funicular_core::{Failure, Result, TurnAway, Version};
 use funicular_engine::Context;
+use funicular_release::machine::Change;
 use funicular_ssh::Script;
 use serde_json::Value;
 
 use super::Acting;
-use crate::action::Restart;
+use crate::action::{Action, Restart};
 use crate::manifest::{Component, Manifest};
 use crate::phases;
 use crate::scripts::{self, staged_etcd, staged_path};
@@ -24,6 +25,18 @@ pub struct HostStep<'a> {
     pub etcd_service: Option<Version>,
     /// It gives the last etcd member a new minor, after which the old one may no longer start.
     pub is_one_way: bool,
+    pub machine: Option<&'a Change>,
+}
+
+impl<'a> HostStep<'a> {
+    /// What `action` does besides restarting a control plane.
+    pub fn on_node(action: &'a Action) -> Self {
+        let kubelet = match action {
+            Action::UpgradeKubelet { version, .. } => Some(*version),
+            _ => None,
+        };
+        Self { kubelet, machine: action.machine(), ..Self::default() }
+    }
 }
 
 /// The inputs of `step.sh` and `launch.sh`.
@@ -40,7 +53,7 @@ pub struct Inputs {
 
 impl Inputs {
     /// A later value overrides an earlier one.
-    fn set(&mut self, name: &'static str, value: impl Display) {
+    pub fn set(&mut self, name: &'static str, value: impl Display) {
         self.settings.push_str(&Script::assignment(name, value));
     }
 
@@ -50,7 +63,7 @@ impl Inputs {
         self.set("ETCD_KEY", key);
     }
 
-    fn expect(&mut self, sha256: &str, path: &str) {
+    pub fn expect(&mut self, sha256: &str, path: &str) {
         let _ = writeln!(self.unchanged, "{sha256}  {path}");
     }
 }
@@ -66,6 +79,8 @@ impl Acting<'_> {
             "STAGED",
             "PACKAGES",
             "ETCD_VERSION",
+            "MACHINE",
+            "ROUND",
         ] {
             inputs.set(name, "");
         }
@@ -76,6 +91,13 @@ impl Acting<'_> {
         inputs.set("PATIENCE", cx.patience.idle.as_secs());
         inputs.set("POD_LOGS", host.kubelet.pod_logs());
         inputs.set("TURN_AWAY", "none");
+        inputs.set("REBOOT", "no");
+        let health =
+            host.kubelet.health_endpoint().map(|endpoint| endpoint.url("http")).unwrap_or_default();
+        inputs.set("KUBELET_HEALTH", format!("{health}/healthz"));
+        if let Some(change) = step.machine {
+            self.machine_inputs(&mut inputs, host, change)?;
+        }
         if let Some(version) = step.kubelet {
             kubelet_inputs(
                 &mut inputs,
@@ -220,8 +242,6 @@ fn kubelet_inputs(
         inputs.expect(sha256, &staged);
         binaries.push(format!("{staged}={}", installed.path));
     }
-    let health =
-        host.kubelet.health_endpoint().map(|endpoint| endpoint.url("http")).unwrap_or_default();
     inputs.set("KUBELET_VERSION", version);
     let patches = if patch.is_some() { " --patches patches" } else { "" };
     inputs.set("NODE_PHASES", format!("{}{patches}", phases::of_a_node(version)));
@@ -237,7 +257,6 @@ fn kubelet_inputs(
         inputs.set("PACKAGE_VERSION", version);
         inputs.set("PACKAGE_DIR", staged_path(version, "packages"));
     }
-    inputs.set("KUBELET_HEALTH", format!("{health}/healthz"));
     inputs.set("BINARIES", binaries.join("\n"));
     inputs.saved.extend(
         [

@@ -78,7 +78,9 @@ fn downgrade(Work { snapshot, goal, .. }: &Work) -> Vec<Problem> {
             format!("Choose {version} or later, or see `funicular rollback`."),
         )
     };
-    let is_ahead = |&(version, ..): &(_, _, _)| version > goal.version() && !goal.goes_back();
+    let is_ahead = |&(version, ..): &(_, _, _)| {
+        version > goal.version() && !goal.goes_back() && goal.moves_kubernetes()
+    };
     newest.filter(is_ahead).map(problem).into_iter().collect()
 }
 
@@ -143,7 +145,7 @@ fn control_plane_behind(Work { snapshot, goal, .. }: &Work) -> Vec<Problem> {
         )
     };
     behind
-        .filter(|_| goal.scope == Scope::Nodes && !goal.goes_back())
+        .filter(|_| goal.scope == Scope::Nodes && !goal.goes_back() && goal.moves_kubernetes())
         .map(problem)
         .into_iter()
         .collect()

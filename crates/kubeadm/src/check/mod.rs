@@ -5,6 +5,7 @@ mod etcd;
 mod foundation;
 mod health;
 mod hosts;
+mod machines;
 mod outcome;
 mod pools;
 mod rollback;
@@ -27,7 +28,7 @@ enum Look {
     Both(fn(&Snapshot, Option<&Work>) -> Vec<Problem>),
 }
 
-const GROUPS: [&[Check<Look>]; 7] = [
+const GROUPS: [&[Check<Look>]; 8] = [
     foundation::CHECKS,
     health::CHECKS,
     hosts::CHECKS,
@@ -35,6 +36,7 @@ const GROUPS: [&[Check<Look>]; 7] = [
     outcome::CHECKS,
     edits::CHECKS,
     pools::CHECKS,
+    machines::CHECKS,
 ];
 
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
@@ -47,7 +49,8 @@ pub fn all(snapshot: &Snapshot, goal: Option<&Goal>) -> Vec<Finding> {
     let mut findings: Vec<_> =
         GROUPS.into_iter().flat_map(|group| run(group, snapshot, work.as_ref())).collect();
     // Without a goal, any node may be next.
-    let will_drain = |host| work.as_ref().is_none_or(|work| work.upgrades_kubelet(host));
+    let will_drain =
+        |host| work.as_ref().is_none_or(|work| work.disrupts(host, work.goal.version()));
     let drained = snapshot.hosts.iter().filter(|host| snapshot.drains() && will_drain(host));
     let drained = drained.map(|host| host.node.as_str()).collect();
     let from = snapshot.oldest_control_plane().map(|oldest| oldest.minor);

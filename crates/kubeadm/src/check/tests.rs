@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use funicular_cluster::{Budget, Owner, Pod};
-use funicular_core::{Canaries, Failure, Goal, Pool, Pools, Purpose, Scope, Version};
+use funicular_core::{Canaries, Failure, Goal, Pool, Pools, Purpose, Reboot, Scope, Version};
+use funicular_release::Payload;
+use funicular_release::machine::FoundFile;
 use serde_json::json;
 
 use super::{all, rules};
@@ -61,6 +63,29 @@ fn trial(host: &str, refused: Option<&str>) -> Trial {
         cause,
         host: host.into(),
     }
+}
+
+const MOTD: &str = "files: [{path: /etc/motd, content: a}]";
+
+fn give_release(goal: &mut Goal, pool: &str, fragment: &str) {
+    let files = [
+        ("release.yaml", "{version: a, kubernetes: 1.34.3}"),
+        (&format!("machine-config/{pool}/a.yaml"), fragment),
+    ];
+    goal.release = Payload::of_texts(&files).release();
+}
+
+/// w1 has a file of other content than the release's, which it may have been given before.
+fn other_motd(cluster: &mut Snapshot, goal: &mut Goal, was_ours: bool) {
+    give_release(goal, "all", MOTD);
+    let setup = &mut cluster.host_mut("w1").setup;
+    setup.files.insert("/etc/motd".into(), FoundFile::default());
+    setup.current = goal.contents().unwrap().machine("workers").filter(|_| was_ours).cloned();
+}
+
+fn only_reboot(goal: &mut Goal, if_required: bool) {
+    (goal.purpose, goal.release.version) = (Purpose::Nodes, OLD);
+    goal.reboot = Some(Reboot { round: "one".into(), if_required });
 }
 
 /// The findings to expect, as "id subject", and how to bring them about.
@@ -208,6 +233,33 @@ const HAZARDS: &[(&str, Plant)] = &[
     ("pod-without-controller shop/db", |c, _| c.objects.pods.push(Pod { owner: None, ..pod() })),
     ("pod-loses-scratch-data shop", |c, _| {
         c.objects.pods.push(Pod { has_empty_dir: true, ..pod() })
+    }),
+    ("machine-edited w1", |c, goal| other_motd(c, goal, true)),
+    ("machine-file-replaced w1", |c, goal| other_motd(c, goal, false)),
+    ("machine-drift w1", |c, goal| {
+        other_motd(c, goal, true);
+        goal.release.contents = None;
+    }),
+    ("machine-pool-unknown worker", |_, goal| give_release(goal, "worker", MOTD)),
+    ("machine-change-refused w1, w2", |_, goal| {
+        give_release(goal, "workers", "packages: [{name: jq}]")
+    }),
+    // A reboot would start the newer kubelet.
+    ("machine-change-refused w2", |c, goal| {
+        only_reboot(goal, false);
+        c.host_mut("w2").binaries.get_mut("kubelet").unwrap().version = Some(NEW);
+    }),
+    ("reboot-need-unknown cp1, cp2, cp3, w1, w2", |_, goal| only_reboot(goal, true)),
+    ("image-not-sent cp1, cp2, cp3, w1, w2", |_, goal| {
+        let image = "r.example/a:1".parse().unwrap();
+        let images = vec![funicular_core::ReleaseImage {
+            image,
+            digest: None,
+            is_packed: true,
+            role: funicular_core::ImageRole::Workload,
+        }];
+        goal.release.contents =
+            Some(funicular_core::Contents { images, ..Default::default() }.into());
     }),
     // Workers are not drained for the control plane's sake.
     ("", |c, goal| {

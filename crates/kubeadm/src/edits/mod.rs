@@ -3,6 +3,7 @@
 pub mod corefile;
 mod diff;
 pub mod kubelet;
+pub mod lines;
 mod merge;
 #[cfg(test)]
 mod tests;

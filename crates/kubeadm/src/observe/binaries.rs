@@ -181,7 +181,7 @@ async fn upload(
         .run(&Script::new("make its staging folder", &[make_room]).set("BINARY", path))
         .await?
         .text();
-    ssh.upload(&file, upload.trim(), cx.patience.limit).await?;
+    ssh.upload(file.reader(), upload.trim(), cx.patience.limit).await?;
     let accept =
         accept.set("UPLOAD", upload.trim()).set("BINARY", path).set("SHA256", &artifact.sha256);
     Ok(ssh.run(&accept).await?.text())

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use funicular_cluster::csr::Machine;
 use funicular_core::{Result, Version};
+use funicular_release::machine::Found;
 use funicular_ssh::Script;
 use serde_json::Value;
 
@@ -44,12 +45,12 @@ pub async fn images(ssh: &funicular_ssh::Host, host: &Host) -> Option<Result<BTr
 pub struct Facts<'a>(Vec<(&'a str, &'a str)>);
 
 impl<'a> Facts<'a> {
-    fn parse(output: &'a str) -> Self {
+    pub fn parse(output: &'a str) -> Self {
         let mut fields = output.split('\0');
         Self(std::iter::from_fn(|| Some((fields.next()?, fields.next()?))).collect())
     }
 
-    fn all(&self, wanted: &str) -> impl Iterator<Item = &'a str> {
+    pub fn all(&self, wanted: &str) -> impl Iterator<Item = &'a str> {
         self.0.iter().filter(move |(key, _)| *key == wanted).map(|(_, value)| value.trim())
     }
 
@@ -121,6 +122,11 @@ impl<'a> Facts<'a> {
             etcd: self.etcd_service(),
             has_etcd_pod: self.under("manifest/etcd.y").next().is_some(),
             condition: None,
+            setup: Found {
+                current: super::machines::record(self.get("machine"))?,
+                ..Found::default()
+            },
+            has_ctr: !self.get("ctr").is_empty() && kubelet.runtime().contains("containerd"),
             kubelet,
             node,
         })

@@ -4,6 +4,7 @@ mod binaries;
 mod condition;
 mod corefile;
 pub mod facts;
+mod machines;
 mod render;
 mod target;
 mod trials;
@@ -20,6 +21,7 @@ use funicular_etcd::Survey;
 use futures::future::{OptionFuture, join_all};
 use tokio::{join, try_join};
 
+pub use machines::{MACHINE_FORMAT, machines};
 pub use target::target;
 
 use crate::config::{self, ClusterConfig};

@@ -60,6 +60,7 @@ async fn missing_images(platform: &Kubeadm, work: &Work<'_>) -> Result<BTreeSet<
     let askers: BTreeMap<&Image, &Host> = needed
         .iter()
         .flat_map(|(host, images)| images.iter().map(|&image| (image, *host)))
+        .filter(|(image, host)| !work.sends(host, image))
         .collect();
     let ask = async |(image, host): (&Image, &Host)| {
         let ((Some(registry), repository), Some(tag)) = (image.location(), image.tag()) else {

@@ -14,6 +14,7 @@ pub fn describe(work: &Work, plan: &Plan<Action>) -> Vec<String> {
     let actions: Vec<&Action> = plan.steps().map(|step| &step.action).collect();
     let mut sentences = api(work, &actions);
     sentences.extend(pods(work, plan));
+    sentences.extend(machines(work, &actions));
     let addons: BTreeSet<_> = actions
         .iter()
         .filter(|action| matches!(action, Action::UpgradeAddon { .. }))
@@ -103,6 +104,46 @@ fn api(work: &Work, actions: &[&Action]) -> Vec<String> {
     sentences
 }
 
+fn machines(work: &Work, actions: &[&Action]) -> Vec<String> {
+    let rebooted: Vec<_> = actions.iter().filter(|action| action.may_reboot()).collect();
+    let changes = || actions.iter().filter_map(|action| action.machine());
+    let is_balanced = rebooted.iter().any(|action| action.restart().is_some())
+        && work.snapshot.control_planes().nth(1).is_some()
+        && !work.goal.rollout.tells_balancer;
+    let sends = |action: &&Action| match action {
+        Action::PullImages { host, images } => work
+            .snapshot
+            .host(host)
+            .is_ok_and(|host| images.iter().any(|image| work.sends(host, image))),
+        _ => false,
+    };
+    let reboots = format!(
+        "{} may reboot, once each. One that does not come back stops the run.",
+        text::count(rebooted.len(), "host")
+    );
+    let sentences = [
+        (
+            actions.iter().any(sends),
+            "The release's images reach the hosts over SSH, without the layers that they have.",
+        ),
+        (!rebooted.is_empty(), &reboots),
+        (
+            is_balanced,
+            "A control plane refuses connections while it reboots. A balancer that retries loses none of them (haproxy's `option redispatch`); any other does, until it notices.",
+        ),
+        (
+            changes().any(|change| change.config.is_some()),
+            "A host that its new configuration leaves unhealthy puts the old one back.",
+        ),
+        (changes().any(|change| change.updates_os), "Updates of the system are not taken back."),
+    ];
+    sentences
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, sentence)| sentence.to_owned())
+        .collect()
+}
+
 fn handover(work: &Work) -> String {
     if work.goal.rollout.pauses_for_handover {
         format!(
@@ -176,7 +217,7 @@ fn new_connections(work: &Work, host: &Host, plane: &ControlPlane) -> String {
 fn pods(work: &Work, plan: &Plan<Action>) -> Vec<String> {
     let snapshot = work.snapshot;
     let kubelets = |drained: bool| {
-        let matches = move |action: &&Action| matches!(action, Action::UpgradeKubelet { drain, .. } if *drain == drained);
+        let matches = move |action: &&Action| action.disrupts_node() && action.drains() == drained;
         plan.steps().map(|step| &step.action).filter(matches).map(Action::subject)
     };
     let mut sentences = Vec::new();
@@ -217,10 +258,8 @@ fn pods(work: &Work, plan: &Plan<Action>) -> Vec<String> {
         sentences.push(format!("OUTAGE: {name} is the only worker, so its pods may have nowhere to run until it is back."));
     }
     if kubelets(false).next().is_some() {
-        sentences.push(
-            "OUTAGE: the only node is not drained, and its new kubelet may restart every pod."
-                .into(),
-        );
+        sentences
+            .push("OUTAGE: the only node is not drained, and every pod on it may restart.".into());
     }
     sentences
 }

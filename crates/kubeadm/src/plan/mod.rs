@@ -15,7 +15,7 @@ use funicular_core::{Goal, Plan, Stage, Step, Tag, TurnAway};
 
 use crate::action::{Action, NewManifest};
 use crate::manifest::Component;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Host, Snapshot};
 use crate::work::Work;
 
 const CONTROL_PLANES: &str = "control-planes";
@@ -106,20 +106,28 @@ fn stages(work: &Work, mut pin: Option<Tag>) -> Vec<(String, Steps)> {
 
 fn prepare(work: &Work, later: &[(String, Steps)], back_up: bool) -> Steps {
     let mut steps = Steps::new();
+    let limit =
+        |host: &Host| if host.control_plane.is_some() { CONTROL_PLANE_PULLS } else { WORKER_PULLS };
     for (host, images) in work.images_to_pull() {
         let pull = Action::PullImages {
             host: host.name.clone(),
             images: images.into_iter().cloned().collect(),
         };
-        let limit = if host.control_plane.is_some() { CONTROL_PLANE_PULLS } else { WORKER_PULLS };
-        steps.push(Step::new(pull).limited_by(limit));
+        steps.push(Step::new(pull).limited_by(limit(host)));
+    }
+    for (host, config) in work.machines_to_stage() {
+        let stage = Action::StageMachine { host: host.name.clone(), config };
+        steps.push(Step::new(stage).limited_by(limit(host)));
     }
     if back_up {
         // After the pulls, which can take long, so that it is fresh when it is needed.
-        push_last(
-            &mut steps,
-            Action::BackUpEtcd { before: format!("Kubernetes {}", work.goal.version()) },
-        );
+        let goal = work.goal;
+        let before = if goal.moves_kubernetes() {
+            format!("Kubernetes {}", goal.version())
+        } else {
+            goal.purpose.word().into()
+        };
+        push_last(&mut steps, Action::BackUpEtcd { before });
     }
 
     let forwards = |step: &&Step<Action>| {

@@ -61,12 +61,14 @@ pub fn to(work: &Work, version: Version) -> Vec<(String, Steps)> {
     // A cordon is lifted in the first round, unless that round will lift it anyway.
     let has_round = |&&at: &&Version| work.is_last(at) || work.kubelets_at(at).next().is_some();
     let is_first_round = work.route.iter().find(has_round) == Some(&version);
-    let is_left_over = |host: &&Host| {
-        is_first_round && !is_schedulable(host) && !work.kubelet_route(host).contains(&version)
-    };
+    let is_left_over =
+        |host: &&Host| is_first_round && !is_schedulable(host) && !work.disrupts(host, version);
     let uncordons = snapshot.hosts.iter().filter(is_left_over);
     let uncordons = uncordons.map(|host| Step::new(Action::Uncordon { host: host.name.clone() }));
-    stages[0].1.splice(0..0, uncordons.chain(opening));
+    let notes = work.unnoted_configs().into_iter().filter(|_| work.is_last(version));
+    let notes = notes
+        .map(|(host, config)| Step::new(Action::NoteConfig { host: host.name.clone(), config }));
+    stages[0].1.splice(0..0, uncordons.chain(notes).chain(opening));
     stages
 }
 
@@ -94,9 +96,7 @@ fn opening(work: &Work, version: Version, is_schedulable: impl Fn(&Host) -> bool
     let steer = steer(work, version).map(|steer| steer.after(&rolled_out));
 
     let mut planes: Vec<_> = in_restart_order(snapshot).into_iter().map(|(host, _)| host).collect();
-    planes.retain(|host| {
-        work.kubelet_route(host).contains(&version) && !work.goes_all_at_once(host, version)
-    });
+    planes.retain(|host| work.visits(host, version) && !work.goes_all_at_once(host, version));
     if planes.is_empty() {
         return applied.into_iter().chain(rolled_out).chain(steer).collect();
     }
@@ -120,6 +120,16 @@ fn opening(work: &Work, version: Version, is_schedulable: impl Fn(&Host) -> bool
 
 pub fn upgrade(work: &Work, host: &Host, version: Version) -> Step<Action> {
     let plane = host.control_plane.as_ref();
+    let machine = work.machine_change(host).filter(|_| work.is_last(version)).map(Box::new);
+    if let Some(machine) = machine.clone().filter(|_| !work.kubelet_route(host).contains(&version))
+    {
+        return Step::new(Action::ConfigureNode {
+            host: host.name.clone(),
+            drain: work.snapshot.drains() && machine.disrupts(),
+            restart: plane.filter(|_| machine.disrupts()).map(|plane| restart(work, host, plane)),
+            machine,
+        });
+    }
     let mut components =
         BTreeSet::from_iter(work.etcd_goes_with_kubelet(host, version).then_some(Component::Etcd));
     if work.goes_all_at_once(host, version) {
@@ -133,13 +143,15 @@ pub fn upgrade(work: &Work, host: &Host, version: Version) -> Step<Action> {
         drain: work.snapshot.drains(),
         restart: plane.map(|plane| restart(work, host, plane)),
         writes: components.into_iter().filter_map(rendered).collect(),
+        machine,
     })
 }
 
 /// With a single drain there is nothing to steer away from.
 fn steer(work: &Work, version: Version) -> Option<Step<Action>> {
     let snapshot = work.snapshot;
-    let mut drains = work.kubelets_at(version).filter(|host| !work.goes_all_at_once(host, version));
+    let mut drains =
+        work.disrupted_at(version).filter(|host| !work.goes_all_at_once(host, version));
     let avoid = work.goal.rollout.steers && drains.nth(1).is_some();
     let is_left_over =
         || work.is_last(version) && snapshot.objects.nodes.iter().any(|node| node.is_avoided);

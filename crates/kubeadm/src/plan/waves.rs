@@ -78,9 +78,8 @@ fn parts<'a>(work: &Work, version: Version, pool: &Pool, members: &[&'a Host]) -
         };
         let hosts: Vec<_> =
             members.iter().copied().enumerate().filter(belongs).map(|(_, host)| host).collect();
-        let pending =
-            hosts.iter().copied().filter(|host| work.kubelet_route(host).contains(&version));
-        let is_begun = hosts.iter().any(|host| host.kubelet.running == Some(version));
+        let pending = hosts.iter().copied().filter(|host| work.visits(host, version));
+        let is_begun = hosts.iter().any(|host| work.has_had_its_turn(host, version));
         let part = Part { are_canaries, pending: pending.collect(), is_begun };
         (is_begun || !part.pending.is_empty()).then_some(part)
     };

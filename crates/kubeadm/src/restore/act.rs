@@ -82,7 +82,8 @@ impl<'a> Acting<'a> {
         let parts = [scripts::COMMON, scripts::FENCE, CLEAR_WORK, r#"mkdir -p "$WORK""#];
         restoring.run(host, Script::new(format!("make {work}"), &parts).set("WORK", &work)).await?;
         let (ssh, target) = (restoring.cluster.host(host)?, format!("{work}/etcd.db"));
-        cx.stop.or(ssh.upload(&self.scene.backup.snapshot, &target, cx.patience.limit)).await
+        let snapshot = funicular_release::Blob::file(&self.scene.backup.snapshot)?;
+        cx.stop.or(ssh.upload(snapshot.reader(), &target, cx.patience.limit)).await
     }
 
     async fn launch(

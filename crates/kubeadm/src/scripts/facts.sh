@@ -99,6 +99,8 @@ for controller in controller-manager scheduler; do
 done
 
 file fence "$ROOT/fence"
+[ ! -f "$ROOT/machine/current.json" ] || fact machine "$(cat "$ROOT/machine/current.json")"
+! command -v ctr >/dev/null || fact ctr yes
 for checksum in "$ROOT"/staged*/*/*.sha256; do
     binary=${checksum%.sha256}
     [ ! -x "$binary" ] || file "staged/$binary" "$checksum"

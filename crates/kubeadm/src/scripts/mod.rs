@@ -19,11 +19,14 @@ pub const FIREWALL: &str = include_str!("firewall.sh");
 pub const FOLLOW: &str = include_str!("follow.sh");
 pub const LAUNCH: &str = include_str!("launch.sh");
 pub const LAUNCHED: &str = include_str!("launched.sh");
+pub const MACHINE: &str = include_str!("machine.sh");
 pub const PACKAGES: &str = include_str!("packages.sh");
 pub const PAUSE: &str = include_str!("pause.sh");
 pub const RENDER: &str = include_str!("render.sh");
 pub const STAGE_ETCD: &str = include_str!("stage-etcd.sh");
+pub const STAGE_MACHINE: &str = include_str!("stage-machine.sh");
 pub const STAGE_PACKAGES: &str = include_str!("stage-packages.sh");
+pub const SYSTEM: &str = include_str!("system.sh");
 /// Written to the host as one file, `step.sh`. Start reading at `step/main.sh`.
 pub const STEP: &str = concat!(
     include_str!("common.sh"),
@@ -39,6 +42,9 @@ pub const STEP: &str = concat!(
     include_str!("step/etcd.sh"),
     include_str!("packages.sh"),
     include_str!("step/packages.sh"),
+    include_str!("system.sh"),
+    include_str!("step/machine.sh"),
+    include_str!("step/reboot.sh"),
     include_str!("step/main.sh"),
 );
 /// The same for a restore. Start reading at `step/restore.sh`.
@@ -65,6 +71,8 @@ pub const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 pub const KUBELET_PATCH: &str = "kubeletconfiguration+merge.json";
 pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
 pub const STAGED: &str = "/var/lib/funicular/staged";
+/// `system.sh` calls it `BLOBS`.
+pub const STAGED_MACHINE: &str = "/var/lib/funicular/staged-machine";
 
 pub fn staged_path(version: Version, binary: &str) -> String {
     format!("{STAGED}/{version}/{binary}")

@@ -4,6 +4,7 @@
 
 mod journal;
 mod process;
+mod release;
 mod world;
 
 use std::cell::Cell;
@@ -12,9 +13,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use funicular_addons::Addons;
 use funicular_cluster::Cordon;
-use funicular_core::{Event, Goal, Outcome, Plan, Pool, Pools, Purpose, Result, Share, Version};
+use funicular_core::{
+    Event, Goal, Outcome, Plan, Pool, Pools, Purpose, Reboot, Result, Share, Version,
+};
 use funicular_engine::{Context, Events, Identity, Patience, Stop};
+use funicular_release::Payload;
+use funicular_together::Released;
 use funicular_upgrade::{Ending, Operator, upgrade};
 use futures::future::{OptionFuture, join_all};
 use jiff::Timestamp;
@@ -49,6 +55,8 @@ enum Fate {
 struct Scenario {
     cluster: Snapshot,
     goal: Goal,
+    /// The cluster has had one release, and the goal is the next.
+    has_releases: bool,
     ill_luck: u32,
     /// When each begins, and how long it lasts.
     outages: Vec<(String, Outage, Duration, Duration)>,
@@ -62,7 +70,25 @@ impl Scenario {
         let mut cluster = model::cluster(planes, workers, from, "3.5.21-0");
         cluster.objects.nodes[0].cordon = Cordon::Theirs;
         let goal = Goal { purpose, ..model::goal(to) };
-        Self { cluster, goal, ill_luck: 0, outages: Vec::new(), clients: Vec::new() }
+        Self {
+            cluster,
+            goal,
+            has_releases: false,
+            ill_luck: 0,
+            outages: Vec::new(),
+            clients: Vec::new(),
+        }
+    }
+
+    fn with_releases(self) -> Self {
+        Self { has_releases: true, ..self }
+    }
+
+    fn only_rebooting(mut self) -> Self {
+        self.goal.release.version = self.cluster.api_server_versions().min().unwrap();
+        self.goal.reboot = Some(Reboot { round: "one".into(), if_required: false });
+        self.goal.purpose = Purpose::Nodes;
+        self
     }
 
     fn of(seed: u64) -> Self {
@@ -96,7 +122,11 @@ impl Scenario {
             let fates = (0..random.usize(1..4)).map(|_| fate(&mut random)).collect();
             it.clients.push((time(&mut random) * number, fates));
         }
-        it
+        match random.u8(..8) {
+            0 => it.only_rebooting(),
+            1..4 if !it.goal.goes_back() => it.with_releases(),
+            _ => it,
+        }
     }
 
     /// Returns what went against the rules, and how many events the first client journaled.
@@ -104,9 +134,27 @@ impl Scenario {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
         LocalSet::new().block_on(&runtime.unwrap(), async {
-            let world = World::new(self.cluster, seed, sabotage);
+            let present = self.cluster.api_server_versions().min().unwrap();
+            let world = World::new(self.cluster, self.goal.clone(), seed, sabotage);
+            let stage_for = |payload: Option<Rc<Payload>>| {
+                let release = payload.as_ref().map_or(self.goal.release.clone(), |it| it.release());
+                world.goal.replace(Goal { release, ..self.goal.clone() });
+                Stage {
+                    world: &world,
+                    goal: world.goal.borrow().clone(),
+                    payload,
+                    began: Instant::now(),
+                    is_shown,
+                }
+            };
+            if self.has_releases {
+                let first = stage_for(Some(release::payload("1", present)));
+                first.require_finished(first.attempt(&Rc::default(), Fate::Spared).await);
+            }
+            let stage = stage_for(
+                self.has_releases.then(|| release::payload(release::LAST, self.goal.version())),
+            );
             world.ill_luck.set(self.ill_luck);
-            let stage = Stage { world: &world, goal: &self.goal, began: Instant::now(), is_shown };
             let diaries = ["first", "second"]
                 .map(|name| Rc::new(Diary { client: name.into(), ..Diary::default() }));
             let suffer =
@@ -132,6 +180,9 @@ impl Scenario {
             world.ill_luck.set(0);
             let last = stage.attempt(&diaries[0], Fate::Spared).await;
             stage.require_finished(last);
+            if self.has_releases {
+                world.require_release();
+            }
             (
                 world.violations.take(),
                 diaries[0].runs.take().iter().map(|run| run.events.len()).sum(),
@@ -142,7 +193,8 @@ impl Scenario {
 
 struct Stage<'a> {
     world: &'a Rc<World>,
-    goal: &'a Goal,
+    goal: Goal,
+    payload: Option<Rc<Payload>>,
     began: Instant,
     is_shown: bool,
 }
@@ -182,9 +234,13 @@ impl Stage<'_> {
             Fate::Killed(at) | Fate::Interrupted(at) | Fate::Frozen(at, _) => (None, Some(at)),
         };
         diary.fuse.set(fuse);
+        let platform = Released {
+            cluster: &process,
+            addons: Addons::new(release::Api(world), self.payload.clone()),
+        };
         let mut run = pin!(timeout(
             LONGEST_RUN,
-            Box::pin(upgrade(&process, self.goal, diary.clone(), self, &cx))
+            Box::pin(upgrade(&platform, &self.goal, diary.clone(), self, &cx))
         ));
         let ending = tokio::select! {
             biased;
@@ -218,6 +274,9 @@ impl Stage<'_> {
         let behind =
             cluster.hosts.iter().flat_map(Host::running).find(|&(_, it)| it != goal.version());
         world.require(behind.is_none(), || format!("goal: {behind:?} is left"));
+        world.require(cluster.hosts.iter().all(|host| world.is_configured(host)), || {
+            "goal: a host is left".into()
+        });
         for (place, node) in cluster.objects.nodes.iter().enumerate() {
             let owners = if place == 0 { Cordon::Theirs } else { Cordon::None };
             world.require(node.cordon == owners && !node.is_avoided, || {
@@ -230,19 +289,33 @@ impl Stage<'_> {
     }
 }
 
-#[test]
-fn a_run_that_is_killed_before_or_after_any_journal_write_is_finished_by_the_next() {
+fn kill_at_every_write(scenario: fn() -> Scenario) {
     let play = |fuse: Option<usize>| {
         let clients =
             Vec::from_iter(fuse.map(|fuse| (Duration::ZERO, vec![Fate::KilledAtWrite(fuse)])));
-        Scenario { clients, ..Scenario::calm(3, 1, OLD, NEW) }.play(0, None, false)
+        Scenario { clients, ..scenario() }.play(0, None, false)
     };
     let (violations, writes) = play(None);
-    assert!(violations.is_empty() && writes > 50, "{violations:?} in {writes} writes");
+    assert!(violations.is_empty() && writes > 30, "{violations:?} in {writes} writes");
     for fuse in 0..writes * 2 {
         assert_eq!(play(Some(fuse)).0, [""; 0], "at moment {fuse} of {writes} writes");
     }
     println!("killed before and after each of {writes} writes");
+}
+
+#[test]
+fn a_run_that_is_killed_before_or_after_any_journal_write_is_finished_by_the_next() {
+    kill_at_every_write(|| Scenario::calm(3, 1, OLD, NEW));
+}
+
+#[test]
+fn so_is_a_release_with_add_ons_and_reboots() {
+    kill_at_every_write(|| Scenario::calm(1, 1, OLD, NEW).with_releases());
+}
+
+#[test]
+fn so_is_a_round_of_reboots() {
+    kill_at_every_write(|| Scenario::calm(3, 1, OLD, NEW).only_rebooting());
 }
 
 #[test]

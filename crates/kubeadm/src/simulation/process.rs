@@ -5,11 +5,12 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use funicular_cluster::{Cordon, Servers};
+use funicular_cluster::{Api, Cordon, Hosting, Layer, Reach, Servers};
 use funicular_core::{Action as _, Failure, Finding, Goal, Plan, Result, Version};
 use funicular_engine::{Actor, Context, Holder, Identity, Platform, Seen};
 use funicular_etcd::Survey;
 use funicular_policy::{About, Objects};
+use futures::future::LocalBoxFuture;
 use tokio::time::{Instant, sleep};
 
 use super::world::{Sabotage, World};
@@ -232,10 +233,30 @@ impl Platform for Process {
     }
 }
 
+impl Reach for Process {
+    fn reach(&self) -> LocalBoxFuture<'_, Result<Api>> {
+        Box::pin(async { Err(Failure::new("bug: the model has no real API")) })
+    }
+}
+
+impl Hosting for Process {
+    fn hops_ahead(view: &View, goal: &Goal) -> Vec<(Version, Version)> {
+        Kubeadm::hops_ahead(&view.snapshot, goal)
+    }
+
+    fn brings(action: &Action) -> Option<Version> {
+        Kubeadm::brings(action)
+    }
+
+    fn layer(action: &Action) -> Option<Layer> {
+        Kubeadm::layer(action)
+    }
+}
+
 impl Acting<'_> {
     async fn host_step(&self, action: &Action, cx: &Context) -> Result<()> {
         let (process @ Process { world, .. }, host) = (self.process, action.subject());
-        let drains = matches!(action, Action::UpgradeKubelet { drain: true, .. });
+        let drains = action.drains();
         if drains {
             world.ask(Some(host), || process.fenced()).await?;
             cx.will_change(CORDON).await?;
@@ -258,6 +279,13 @@ impl Acting<'_> {
         let outcome = process.follow(host, cx).await?;
         cx.undid(HOST_UNIT).await;
         outcome?;
+        if let Some(config) = action.machine().and_then(|it| it.config.clone()) {
+            let note = &Action::NoteConfig { host: host.to_owned(), config };
+            cx.wait("the Node's annotations", async || {
+                process.apply(None, note).await.map(Seen::Done)
+            })
+            .await?;
+        }
         if drains { self.uncordon(host, cx).await } else { Ok(()) }
     }
 
@@ -282,14 +310,16 @@ impl Actor for Acting<'_> {
     async fn perform(&self, action: &Action, cx: &Context) -> Result<()> {
         sleep(self.process.world.seconds(0..4)).await;
         match action {
-            Action::PullImages { host, .. } => self.process.apply(Some(host), action).await,
+            Action::PullImages { host, .. } | Action::StageMachine { host, .. } => {
+                self.process.apply(Some(host), action).await
+            }
             _ if action.is_host_step() => self.host_step(action, cx).await,
             _ => self.process.apply(None, action).await,
         }
     }
 
     async fn undo(&self, action: &Action, cx: &Context) -> Result<()> {
-        let Action::UpgradeKubelet { host, drain: true, .. } = action else { return Ok(()) };
+        let Some(host) = action.drains().then(|| action.subject()) else { return Ok(()) };
         let (process @ Process { world, .. }, busy) =
             (self.process, Failure::new("it is not idle"));
         let is_idle = || world.steps.borrow().get(host).is_none_or(|(_, end)| end.is_some());

@@ -1,19 +1,20 @@
 //! The simulated cluster: what truly runs, what goes wrong, and what must never happen.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use funicular_addons::model::Shelf;
 use funicular_cluster::Cordon;
 use funicular_cluster::check::NODE_SKEW;
-use funicular_core::{Action as _, Failure, Result};
+use funicular_core::{Action as _, Failure, Goal, Result};
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep};
 
 use crate::action::Action;
 use crate::manifest::Component;
-use crate::snapshot::{Done, Snapshot};
+use crate::snapshot::{Done, Host, Snapshot};
 
 /// A safety check that is taken out on purpose, to show that the simulation would notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +39,12 @@ type LastStep = (String, Option<Result<()>>);
 
 pub struct World {
     pub cluster: RefCell<Snapshot>,
+    pub goal: RefCell<Goal>,
+    /// The add-ons' objects.
+    pub shelf: Shelf,
+    /// The hosts that a step has sent down, and those that have come back with their change.
+    rebooting: RefCell<BTreeSet<String>>,
+    rebooted: RefCell<BTreeSet<String>>,
     pub outages: RefCell<BTreeMap<String, Outage>>,
     pub steps: RefCell<BTreeMap<String, LastStep>>,
     /// The hosts whose control plane a step has stopped, and whether etcd with it.
@@ -53,9 +60,13 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(cluster: Snapshot, seed: u64, sabotage: Option<Sabotage>) -> Rc<Self> {
+    pub fn new(cluster: Snapshot, goal: Goal, seed: u64, sabotage: Option<Sabotage>) -> Rc<Self> {
         Rc::new(Self {
             cluster: cluster.into(),
+            goal: goal.into(),
+            shelf: Shelf::default(),
+            rebooting: RefCell::default(),
+            rebooted: RefCell::default(),
             outages: RefCell::default(),
             steps: RefCell::default(),
             stopped: RefCell::default(),
@@ -82,10 +93,22 @@ impl World {
 
     pub fn is_dead(&self, host: &str) -> bool {
         self.outages.borrow().get(host) == Some(&Outage::HostDead)
+            || self.rebooting.borrow().contains(host)
+    }
+
+    /// Whether it has all that the goal has for the host itself.
+    pub fn is_configured(&self, host: &Host) -> bool {
+        let goal = self.goal.borrow();
+        let desired =
+            goal.contents().and_then(|it| it.machine(host.pool_name(&goal.rollout.pools)));
+        (desired.is_none() || host.setup.current.as_ref() == desired)
+            && goal.reboot.as_ref().is_none_or(|it| it.round == host.setup.last_reboot)
     }
 
     pub fn member_is_up(&self, host: &str) -> bool {
-        !self.outages.borrow().contains_key(host) && self.stopped.borrow().get(host) != Some(&true)
+        !self.outages.borrow().contains_key(host)
+            && !self.is_dead(host)
+            && self.stopped.borrow().get(host) != Some(&true)
     }
 
     fn planes(&self) -> Vec<String> {
@@ -128,6 +151,7 @@ impl World {
         let mut cluster = self.cluster.borrow_mut();
         std::mem::swap(&mut cluster.done, done);
         cluster.apply(action);
+        cluster.configure(action, &self.goal.borrow());
         std::mem::swap(&mut cluster.done, done);
 
         let servers = || cluster.api_server_versions();
@@ -159,6 +183,16 @@ impl World {
             }
             _ => {}
         }
+        if action.writes().next().is_some() || action.visits_node() {
+            let is_last = action.machine().is_some();
+            self.require_levels_below(if is_last { 81 } else { 20 }, &action.title());
+        }
+        let nodes = self.cluster.borrow().objects.nodes.clone();
+        let is_empty =
+            nodes.len() == 1 || nodes.iter().any(|it| it.name == host && it.cordon != Cordon::None);
+        self.require(is_empty || !action.may_reboot(), || {
+            format!("cordon: {host} reboots under its pods")
+        });
         self.steps.borrow_mut().insert(host.clone(), (id.to_owned(), None));
         let (world, action) = (self.clone(), action.clone());
         spawn_local(async move {
@@ -189,12 +223,19 @@ impl World {
             });
         }
         sleep(self.seconds(if self.is_unlucky(10) { 60..280 } else { 3..15 })).await;
+        if action.may_reboot() {
+            self.rebooting.borrow_mut().insert(host.to_owned());
+            sleep(self.seconds(20..120)).await;
+            self.rebooting.borrow_mut().remove(host);
+        }
         if self.is_dead(host) || self.is_unlucky(2) {
             while self.is_dead(host) {
                 sleep(Duration::from_secs(5)).await;
             }
             return put_back("it crashed, or the host rebooted");
         }
+        let is_first = !action.may_reboot() || self.rebooted.borrow_mut().insert(host.to_owned());
+        self.require(is_first, || format!("reboot: {host} got a second one"));
         // Only a client lifts a cordon.
         let cordons: Vec<_> =
             self.cluster.borrow().objects.nodes.iter().map(|it| it.cordon).collect();

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use funicular_cluster::csr::Machine;
-use funicular_core::{Image, Pool, Pools, Result, Version};
+use funicular_core::{Goal, Image, Pool, Pools, Result, Version};
+use funicular_release::machine::Found;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -55,6 +56,10 @@ pub struct Host {
     pub has_etcd_pod: bool,
     /// Looked at before a run begins, and not between its stages.
     pub condition: Option<Condition>,
+    /// As far as its last configuration, or the goal's, names it.
+    pub setup: Found,
+    /// It can be handed an image, without a registry.
+    pub has_ctr: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -155,6 +160,11 @@ impl Host {
 
     pub fn has_image(&self, image: &Image) -> bool {
         matches!(&self.images, Some(Ok(images)) if images.contains(&image.canonical()))
+    }
+
+    /// The same, where a name that leads to something other than the release's digest does not count.
+    pub fn has_image_of(&self, goal: &Goal, image: &Image) -> bool {
+        matches!(&self.images, Some(Ok(names)) if crate::cri::lists(names, goal, image))
     }
 
     pub fn place<'a>(&'a self, plane: &ControlPlane) -> Place<'a> {

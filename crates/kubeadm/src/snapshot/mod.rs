@@ -69,6 +69,8 @@ pub struct Done {
     pub soaks: BTreeSet<Soak>,
     /// Whether each host that was tried can pass connections to another API server.
     pub forwarding: BTreeMap<String, bool>,
+    /// The hosts that have been given what their machine configuration needs.
+    pub staged_machines: BTreeSet<String>,
 }
 
 /// What kubeadm wants, given the cluster's configuration.
@@ -101,6 +103,48 @@ pub enum Addon {
 impl Snapshot {
     pub fn objects(&self) -> &Objects {
         &self.objects
+    }
+
+    /// Kubernetes' own images, as the hosts have them or as the goal would bring them, each with its
+    /// digest if a host knows it. `None` unless a goal was staged.
+    pub fn images(&self) -> Option<BTreeSet<Image>> {
+        let of_pods = self.control_planes().flat_map(|(_, plane)| {
+            let next: Vec<_> = plane
+                .rendered
+                .next
+                .values()
+                .flat_map(BTreeMap::values)
+                .chain(&plane.rendered.last_etcd)
+                .collect();
+            if next.is_empty() { plane.manifests.values().collect() } else { next }
+        });
+        let staged = self.target.as_ref()?.images.values();
+        let others = staged.flat_map(|images| {
+            images
+                .addons
+                .iter()
+                .filter(|(addon, _)| self.addons.contains_key(addon))
+                .map(|it| it.1)
+                .chain([&images.pause])
+        });
+        let pin = |image: &Image| {
+            let start = format!("{}@", image.canonical());
+            let mut names =
+                self.hosts.iter().filter_map(|host| host.images.as_ref()?.as_ref().ok()).flatten();
+            names
+                .find_map(|name| name.strip_prefix(&start))
+                .map_or(image.clone(), |digest| image.pinned_to(digest))
+        };
+        Some(of_pods.map(|manifest| &manifest.image).chain(others).map(pin).collect())
+    }
+
+    pub fn architectures(&self) -> BTreeSet<String> {
+        self.hosts.iter().map(|host| host.arch.clone()).collect()
+    }
+
+    /// One for each minor between the cluster and the goal that it was staged for.
+    pub fn versions_on_the_way(&self) -> &[Version] {
+        &self.releases
     }
 
     pub(crate) fn all_hosts(&self) -> impl Iterator<Item = &Host> {

@@ -4,6 +4,7 @@
 //! and limits. If it finds nothing, no order that the engine may choose breaks a safety rule.
 
 mod etcd;
+mod machines;
 mod order;
 mod pools;
 mod rollback;
@@ -50,7 +51,10 @@ pub fn verify(snapshot: &Snapshot, goal: &Goal, plan: &Plan<Action>) -> Vec<Stri
     reading.rollouts_are_undisturbed();
     reading.etcd_steps_safely();
     reading.pools_keep_their_rules();
-    reading.reaches_the_goal();
+    reading.machines_change_safely();
+    if goal.moves_kubernetes() {
+        reading.reaches_the_goal();
+    }
     reading.violations
 }
 
@@ -73,6 +77,11 @@ fn kubelet(step: &Step<Action>) -> Option<Version> {
 impl<'a> Reading<'a> {
     fn steps(&self, chosen: impl Fn(&Action) -> bool) -> Steps<'a> {
         self.plan.steps().filter(|step| chosen(&step.action)).collect()
+    }
+
+    /// The version of the round in which a step is a node's turn.
+    fn round(&self, step: &Step<Action>) -> Option<Version> {
+        kubelet(step).or(step.action.visits_node().then(|| self.goal.version()))
     }
 
     fn steps_on(&self, host: &Host) -> &[&'a Step<Action>] {

@@ -14,6 +14,10 @@ fn only_kubelet(step: &Step<Action>) -> Option<Version> {
     kubelet(step).filter(|_| raises(step, Component::ApiServer).is_none())
 }
 
+fn is_staging(action: &Action) -> bool {
+    matches!(action, Action::PullImages { .. } | Action::StageMachine { .. })
+}
+
 impl<'a> Reading<'a> {
     pub(super) fn one_at_a_time(&mut self) {
         let restarts = self.restarts();
@@ -21,9 +25,7 @@ impl<'a> Reading<'a> {
             "quorum: two etcd members could stop together".into()
         });
 
-        for drain in
-            self.steps(|action| matches!(action, Action::UpgradeKubelet { drain: true, .. }))
-        {
+        for drain in self.steps(Action::drains) {
             let restart = restarts.iter().find(|restart| self.order.may_overlap(drain, restart));
             self.violations.extend(restart.map(|restart| {
                 format!("endpoints: {} could evict while {} stops the leader", drain.id, restart.id)
@@ -31,29 +33,31 @@ impl<'a> Reading<'a> {
         }
         for host in &self.snapshot.hosts {
             for step in self.steps_on(host).to_vec() {
-                if let Action::UpgradeKubelet { restart, .. } = &step.action {
-                    self.require(restart.is_some() == host.control_plane.is_some(), || {
-                        format!("quorum: {} mistakes whether its host has an etcd member", step.id)
-                    });
+                if step.action.disrupts_node() {
+                    self.require(
+                        step.action.restart().is_some() == host.control_plane.is_some(),
+                        || {
+                            format!(
+                                "quorum: {} mistakes whether its host has an etcd member",
+                                step.id
+                            )
+                        },
+                    );
                 }
             }
         }
         let pulls = self.snapshot.control_planes().flat_map(|(host, _)| self.steps_on(host));
-        let pulls: Steps = pulls
-            .filter(|step| matches!(step.action, Action::PullImages { .. }))
-            .copied()
-            .collect();
+        let pulls: Steps = pulls.filter(|step| is_staging(&step.action)).copied().collect();
         self.require(self.order.at_most(1, &pulls), || {
             "quorum: pulls could starve two etcd members together".into()
         });
     }
 
     pub(super) fn staging_comes_first(&mut self) {
-        let pulls = self.steps(|action| matches!(action, Action::PullImages { .. }));
+        let pulls = self.steps(is_staging);
         let backups = self.steps(|action| matches!(action, Action::BackUpEtcd { .. }));
-        let rest = self.steps(|action| {
-            !matches!(action, Action::PullImages { .. } | Action::TryForwarding { .. })
-        });
+        let rest = self
+            .steps(|action| !is_staging(action) && !matches!(action, Action::TryForwarding { .. }));
         self.require_before(&pulls, &rest, "staging");
 
         for restart in self.restarts() {
@@ -100,8 +104,9 @@ impl<'a> Reading<'a> {
                     _ => {}
                 }
             }
-            let absent =
-                needed.into_iter().find(|image| !host.has_image(image) && !pulled.contains(image));
+            let absent = needed
+                .into_iter()
+                .find(|image| !host.has_image_of(self.goal, image) && !pulled.contains(image));
             self.violations.extend(
                 absent.map(|image| format!("staging: {image} is never pulled on {}", host.name)),
             );
@@ -132,7 +137,10 @@ impl<'a> Reading<'a> {
         let disturbs = self.snapshot.disturbers(addon);
         let hosts = self.snapshot.hosts.iter().filter(|host| disturbs(host));
         let steps = hosts.flat_map(|host| self.steps_on(host));
-        steps.copied().filter(|step| only_kubelet(step) == Some(version)).collect()
+        let is_own_round = |step: &&Step<Action>| {
+            self.round(step) == Some(version) && raises(step, Component::ApiServer).is_none()
+        };
+        steps.copied().filter(|step| step.action.disrupts_node()).filter(is_own_round).collect()
     }
 
     pub(super) fn configuration_in_order(&mut self) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use funicular_cluster::Node;
 use funicular_core::{Canaries, Pool, Step, Version};
 
-use super::{Reading, Steps, kubelet};
+use super::{Reading, Steps};
 use crate::action::Action;
 use crate::snapshot::Host;
 
@@ -16,7 +16,9 @@ impl<'a> Reading<'a> {
         for host in self.snapshot.hosts.iter().filter(|host| host.control_plane.is_none()) {
             members.entry(&pools.of(&host.labels, &host.groups).name).or_default().push(host);
         }
-        for version in self.plan.steps().filter_map(kubelet).collect::<BTreeSet<_>>() {
+        for version in
+            self.plan.steps().filter_map(|step| self.round(step)).collect::<BTreeSet<_>>()
+        {
             let mut earlier = Steps::new();
             for turn in pools.turns() {
                 let mut steps = Steps::new();
@@ -41,7 +43,7 @@ impl<'a> Reading<'a> {
         let mut all = Vec::new();
         for (place, host) in members.iter().enumerate() {
             let steps = self.steps_on(host).iter();
-            let Some(step) = steps.copied().find(|step| kubelet(step) == Some(version)) else {
+            let Some(step) = steps.copied().find(|step| self.round(step) == Some(version)) else {
                 continue;
             };
             let is_canary = match &pool.canaries {

@@ -91,10 +91,8 @@ impl Reading<'_> {
                     && !goal.rollout.pools.of(&host.labels, &host.groups).paused
             }) {
                 let touched = self.steps_on(host).iter().find(|step| {
-                    matches!(
-                        step.action,
-                        Action::SwapControlPlane { .. } | Action::UpgradeKubelet { .. }
-                    )
+                    step.action.visits_node()
+                        || matches!(step.action, Action::SwapControlPlane { .. })
                 });
                 self.violations.extend(
                     touched.map(|step| format!("scope: {} is paused, or outside --only", step.id)),

@@ -5,7 +5,7 @@ use funicular_core::{Knowledge, Tag, Version};
 use super::Work;
 use crate::manifest::Component;
 use crate::phases;
-use crate::snapshot::{ControlPlane, Host};
+use crate::snapshot::{ControlPlane, Host, Snapshot};
 
 /// The tags that one etcd member goes through.
 #[derive(Debug, PartialEq, Eq)]
@@ -17,24 +17,34 @@ pub struct EtcdRoute {
 }
 
 impl Work<'_> {
+    /// By a flag, or by the release. A release has no say over an external etcd, and takes none back.
+    fn chosen_etcd(&self) -> Option<Tag> {
+        let Snapshot { config, .. } = self.snapshot;
+        let is_not_behind = |tag: &Tag| {
+            self.snapshot
+                .etcd_members()
+                .all(|host| self.snapshot.etcd_on(host) <= Some(tag.version))
+        };
+        let of_release = self.goal.contents().and_then(|it| it.etcd.clone());
+        let of_release = of_release.filter(|tag| {
+            self.goal.moves_kubernetes() && !config.has_external_etcd() && is_not_behind(tag)
+        });
+        self.goal.release.etcd.clone().or(of_release)
+    }
+
     /// The operator's choice, else the cluster's pin, else the target kubeadm's choice. kubeadm's
     /// answer already honours the pin. A rollback leaves etcd as it is.
     pub fn wanted_etcd(&self) -> Option<Tag> {
         if self.goal.goes_back() {
             return None;
         }
-        self.goal
-            .release
-            .etcd
-            .clone()
-            .or_else(|| self.snapshot.target.as_ref()?.etcd.as_ref()?.tag())
+        self.chosen_etcd().or_else(|| self.snapshot.target.as_ref()?.etcd.as_ref()?.tag())
     }
 
     /// The tag to record in the cluster's configuration, so that kubeadm agrees with us later.
     pub fn etcd_pin(&self) -> Option<Tag> {
         let configured = self.snapshot.target.as_ref()?.etcd.as_ref()?.tag();
-        let chosen =
-            self.goal.release.etcd.clone().filter(|chosen| Some(chosen) != configured.as_ref());
+        let chosen = self.chosen_etcd().filter(|chosen| Some(chosen) != configured.as_ref());
         chosen.filter(|_| self.goal.scope.covers_control_plane())
     }
 

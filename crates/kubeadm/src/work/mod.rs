@@ -1,11 +1,13 @@
 //! What remains to be done to reach a goal. Staging, the checks and the planner all ask here.
 
 mod etcd;
+mod machines;
 pub mod route;
 
 use std::collections::BTreeSet;
 
-use funicular_core::{Goal, Image, Pool, Scope, TurnAway, Version};
+use funicular_core::machine::MachineConfig;
+use funicular_core::{Goal, Image, ImageRole, Pool, Scope, TurnAway, Version};
 
 use crate::manifest::{Component, Manifest};
 use crate::phases;
@@ -155,12 +157,14 @@ impl<'a> Work<'a> {
         };
         let is_unproved =
             || done.reconciled != Some(version) && self.kubelets_at(version).next().is_some();
-        self.goal.scope.covers_control_plane() && (is_behind || is_unproved())
+        self.goal.scope.covers_control_plane()
+            && self.goal.moves_kubernetes()
+            && (is_behind || is_unproved())
     }
 
     /// The manifests that the control-plane stage of `version` writes on this host.
     pub fn components(&self, host: &Host, version: Version) -> BTreeSet<Component> {
-        let is_covered = self.goal.scope.covers_control_plane();
+        let is_covered = self.goal.scope.covers_control_plane() && self.goal.moves_kubernetes();
         let Some(plane) = host.control_plane.as_ref().filter(|_| is_covered) else {
             return BTreeSet::new();
         };
@@ -184,12 +188,17 @@ impl<'a> Work<'a> {
 
     /// Whether the host gets its API server and its kubelet in one restart. The last control plane
     /// can: while its own server is down, every server that its kubelet could reach is new. One
-    /// whose manifest is not what runs gets no such trust.
+    /// whose manifest is not what runs gets no such trust, and a release's add-ons and reboots must
+    /// come between the two.
     pub fn goes_all_at_once(&self, host: &Host, version: Version) -> bool {
         let Some(plane) = &host.control_plane else { return false };
         let last = self.snapshot.control_planes().skip(1).last();
         last.is_some_and(|(last, _)| last.name == host.name)
             && !self.goal.goes_back()
+            && self.goal.contents().is_none_or(|it| {
+                it.components.is_empty() && it.machines.values().all(MachineConfig::is_empty)
+            })
+            && self.machine_change(host).is_none()
             && self.kubelet_route(host).contains(&version)
             && self.is_behind(plane, Component::ApiServer, version)
             && plane.api_server().version() == plane.version_of(Component::ApiServer)
@@ -272,17 +281,35 @@ impl<'a> Work<'a> {
         self.snapshot.target.as_ref()?.corefile.as_ref()?.change.as_ref()
     }
 
+    /// Whether the host gets the image from the release itself, and not from a registry.
+    pub fn sends(&self, host: &Host, image: &Image) -> bool {
+        host.has_ctr
+            && self.goal.contents().and_then(|it| it.image(image)).is_some_and(|it| it.is_packed)
+    }
+
     /// For each host that lacks any, the images that it will need.
     pub fn images_to_pull(&self) -> Vec<(&'a Host, BTreeSet<&'a Image>)> {
         let addons: Vec<_> = self.route.iter().flat_map(|&version| self.addons(version)).collect();
         // A drain can move CoreDNS to any node, and DNS must not wait for a registry there.
         let drains = self.snapshot.drains() && self.kubelets().next().is_some();
+        let contents = self.goal.contents().filter(|_| self.goal.moves_kubernetes());
+        // Without a registry, the CoreDNS that is about to be replaced stays where it is.
+        let can_be_had = |image: &&Image| {
+            contents.is_none_or(|it| !it.carries_images() || it.image(image).is_some())
+        };
+        let own: Vec<_> = contents
+            .into_iter()
+            .flat_map(|it| &it.images)
+            .filter(|it| {
+                it.role == ImageRole::Workload || (it.role == ImageRole::Private && it.is_packed)
+            })
+            .collect();
         let dns = self
             .snapshot
             .addons
             .get(&Addon::CoreDns)
             .and_then(|dns| dns.image.as_ref())
-            .filter(|_| drains);
+            .filter(|image| drains && can_be_had(image));
         let lacking = |host: &'a Host| {
             let manifests = self.manifests(host).into_iter();
             let pauses =
@@ -291,8 +318,10 @@ impl<'a> Work<'a> {
                 .map(|(_, manifest)| &manifest.image)
                 .chain(pauses.map(|images| &images.pause))
                 .chain(dns)
+                .chain(own.iter().map(|it| &it.image))
                 .chain(addons.iter().map(|&(_, image)| image));
-            let images: BTreeSet<_> = needed.filter(|image| !host.has_image(image)).collect();
+            let images: BTreeSet<_> =
+                needed.filter(|image| !host.has_image_of(self.goal, image)).collect();
             (!images.is_empty()).then_some((host, images))
         };
         self.snapshot.hosts.iter().filter_map(lacking).collect()

@@ -51,7 +51,7 @@ fn snapshot(verb: Verb) -> Snapshot {
 }
 
 fn goal() -> Goal {
-    Goal::new(Release { version: Version::new(4, 17, 1), etcd: None })
+    Goal::new(Release::of(Version::new(4, 17, 1)))
 }
 
 #[test]

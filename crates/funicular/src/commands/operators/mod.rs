@@ -65,7 +65,7 @@ fn goal(setup: &Setup, state: &State, wish: &Wish, accept: &[String]) -> Result<
         purpose: Purpose::Operators,
         task: Some(wish.to_string()),
         accepted: setup.accepted(accept)?,
-        ..setup.plain_goal(Release { version, etcd: None })
+        ..setup.plain_goal(Release::of(version))
     })
 }
 

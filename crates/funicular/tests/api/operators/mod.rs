@@ -5,6 +5,6 @@ mod extensions;
 mod olm;
 mod own;
 mod peer;
-mod pods;
+pub mod pods;
 mod repairs;
 pub mod world;

@@ -27,7 +27,7 @@ save_binary() {
 save_manifest() { save_file "$MANIFESTS/${1%% *}.yaml"; }
 
 save() {
-    each "$FILES" save_file && each "$BINARIES" save_binary && each "$CONTROL_PLANE" save_manifest &&
+    mkdir -p saving && each "$FILES" save_file && each "$BINARIES" save_binary && each "$CONTROL_PLANE" save_manifest &&
         find saving ! -type l -exec sync {} + && mv saving undo
 }
 

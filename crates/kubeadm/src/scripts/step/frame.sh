@@ -19,6 +19,7 @@ leave() {
     { echo v1 && cat id && echo "$1" && cat cause 2>/dev/null; } >"$ROOT/last-step.new"
     sync "$ROOT/last-step.new" && mv "$ROOT/last-step.new" "$ROOT/last-step" || exit 1
     if [ "$1" = broken ] && [ -d undo ]; then
+        [ ! -d before ] || cp -a before/. undo
         rm -rf "$ROOT/undo" && mv undo "$ROOT/undo"
     fi
     # Unless it was put back, an installed binary is a link to the staged one.

@@ -3,8 +3,9 @@
 #
 # The file `phase` says how far it got, and so what a second start does:
 #   (none)                   nothing has been touched; give up
-#   changing, reverting      revert
-#   starting                 everything is in place; prove it, or revert
+#   changing, reverting      revert; with the file `returning`, only its reboot and its proof are left
+#   starting                 everything is in place; prove it, or revert. With the file `rebooting`,
+#                            a reboot comes first
 #   done, reverted, broken   only the clearing up is left
 #
 # In (the file `settings`): NODE, PATIENCE, KUBEADM, POD_LOGS, FILES to save, TURN_AWAY, and
@@ -17,10 +18,13 @@
 #                         FIREWALL, LOOPBACK, SERVICE_ADDRESS, SHARED_ADDRESS,
 #                         ETCD_MARK, ETCD_PEERS, ETCD_AUTHORITY, ETCD_CERTIFICATE, ETCD_KEY,
 #                         STOPS_ETCD, and ONE_WAY for the last etcd member to get a new minor
+#   for the host itself:  what `machine.sh` and `reboot.sh` say. If that disrupts it, the kubelet
+#                         restarts too, and KUBELET_VERSION is set even without new BINARIES
 
 change() {
     doing "saving what will change"
-    attempt "save the files that would change" save && enter changing || return 1
+    [ -z "$MACHINE" ] || attempt "save its configuration" save_machine || return 1
+    boot_id >booted && attempt "save the files that would change" save && enter changing || return 1
     if [ -n "$ETCD_VERSION" ]; then
         change_member && enter starting
         return
@@ -31,7 +35,7 @@ change() {
         doing "renewing certificates"
         attempt "renew the certificates" "$KUBEADM" certs renew all --config kubeadm.yaml || return 1
     fi
-    if [ -n "$KUBELET_VERSION" ]; then
+    if [ -n "$BINARIES" ]; then
         doing "installing $KUBELET_VERSION"
         attempt "upgrade the kubelet's configuration" each "$KUBEADMS" upgrade_node_with &&
             attempt "copy the binaries" each "$BINARIES" copy_binary || return 1
@@ -49,19 +53,30 @@ change() {
         stop_kubelet && attempt "install the binaries" each "$BINARIES" install_binary || return 1
     fi
     let_the_kubelet_finish
+    [ -z "$MACHINE" ] || change_machine || return 1
+    if must_reboot; then
+        boot_id >rebooting && sync rebooting || return 1
+    elif [ -n "$MACHINE" ]; then
+        take_effect || return 1
+    fi
     [ -z "$CONTROL_PLANE" ] || attempt "write the manifests" write_manifests new || return 1
-    [ -z "$KUBELET_VERSION" ] || start_kubelet || return 1
+    [ -z "$KUBELET_VERSION" ] || [ -f rebooting ] || start_kubelet || return 1
     enter starting
 }
 
 prove() {
+    [ ! -f rebooting ] || reboot_after rebooting || return 1
     [ -z "$ETCD_VERSION" ] || prove_member || return 1
     [ -z "$KUBELET_VERSION" ] || prove_kubelet || return 1
-    [ -z "$CONTROL_PLANE" ] || prove_control_plane
+    [ -z "$CONTROL_PLANE" ] || prove_control_plane || return 1
+    [ -z "$MACHINE" ] || prove_machine || return 1
+    [ -z "$MACHINE$ROUND" ] || prove_node
 }
 
 # What has been proved stays, even if its packages cannot be installed.
 conclude() {
+    [ -z "$MACHINE" ] || attempt "record its configuration" record_machine
+    [ -z "$ROUND" ] || attempt "record its reboot" record_reboot
     if [ -n "$PACKAGES" ]; then
         doing "installing the packages"
         attempt "install the packages" install_packages
@@ -76,6 +91,7 @@ revert() {
     # shellcheck disable=SC2034 # `doing` reads it.
     reverting=yes
     whole=true
+    [ ! -f returning ] || { prove_return; return; }
     if [ -f stopped ] && [ -n "$CONTROL_PLANE" ]; then
         leave_service
         stop_api_server
@@ -93,13 +109,30 @@ revert() {
     each_regardless "$FILES" restore_file || whole=false
     each_regardless "$BINARIES" restore_binary || whole=false
     if [ -n "$ETCD_VERSION" ] && [ -f stopped ]; then revert_member || whole=false; fi
+    if [ -f machine-changed ]; then
+        revert_machine || whole=false
+        # It has started with the new files, so only another start is sure to undo them.
+        if [ "$REBOOT" != no ] && has_rebooted_since booted; then
+            stop_kubelet
+            [ -z "$CONTROL_PLANE" ] || write_manifests undo || whole=false
+            $whole || touch incomplete
+            boot_id >returning && sync returning && prove_return
+            return
+        fi
+    fi
     if [ -n "$KUBELET_VERSION" ] && [ -f restarted ]; then
         stop_kubelet && start_kubelet && prove_kubelet || whole=false
     fi
     if [ -f stopped ] && [ -n "$CONTROL_PLANE" ]; then
         write_manifests undo && prove_control_plane || whole=false
     fi
+    [ ! -f machine-changed ] || prove_node || whole=false
     $whole
+}
+
+prove_return() {
+    reboot_after returning && prove_kubelet && { [ -z "$CONTROL_PLANE" ] || prove_control_plane; } &&
+        prove_node && [ ! -f incomplete ]
 }
 
 go_back() {
@@ -136,7 +169,7 @@ main() {
     starting) if prove; then conclude; else go_back; fi ;;
     done | reverted | broken) finish "$phase" ;;
     *)
-        fail "the step was killed, or the host rebooted" </dev/null
+        [ -f returning ] || fail "the step was killed, or the host rebooted" </dev/null
         go_back
         ;;
     esac

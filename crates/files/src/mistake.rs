@@ -1,14 +1,25 @@
-//! Saying what is wrong with the file, without repeating a value that may be a credential.
+//! Saying what is wrong with a YAML file, without repeating a value that may be a credential.
 
 use std::path::Path;
 
 use funicular_core::{Failure, text};
+use serde::de::DeserializeOwned;
 use serde_saphyr::Error;
+
+use crate::untabify;
 
 pub struct Mistake {
     /// From 1; 0 if it is not known.
     pub line: u64,
     pub message: String,
+}
+
+/// An empty file gives the default.
+pub fn yaml<T: DeserializeOwned + Default>(text: &str) -> Result<T, Mistake> {
+    // Without strict booleans, a group named `no` would become `false`.
+    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+    let read = serde_saphyr::from_str_with_options::<Option<T>>(&untabify(text), options);
+    read.map(Option::unwrap_or_default).map_err(|error| Mistake::from(&error))
 }
 
 impl Mistake {

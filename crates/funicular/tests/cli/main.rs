@@ -2,7 +2,10 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
+mod release;
+
 use std::net::TcpListener;
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -16,15 +19,19 @@ struct Said {
 /// Runs in a home of its own that holds `files`, so that no default can lead anywhere.
 fn funicular(files: &[(&str, impl AsRef<[u8]>)], arguments: &str) -> Said {
     let home = tempfile::tempdir().unwrap();
-    std::fs::create_dir_all(home.path().join("mirror/release")).unwrap();
     for (name, content) in files {
         std::fs::write(home.path().join(name), content).unwrap();
     }
+    funicular_in(home.path(), arguments)
+}
+
+fn funicular_in(home: &Path, arguments: &str) -> Said {
+    std::fs::create_dir_all(home.join("mirror/release")).unwrap();
     let output = Command::new(env!("CARGO_BIN_EXE_funicular"))
         .args(arguments.split(' '))
         .args(["--binaries", "mirror", "--ssh-config", "/dev/null"])
-        .current_dir(&home)
-        .env("HOME", home.path())
+        .current_dir(home)
+        .env("HOME", home)
         .env_remove("XDG_STATE_HOME")
         .env_remove("KUBECONFIG")
         .output()
@@ -114,8 +121,8 @@ fn with_json_an_error_is_a_document_too() {
     assert_eq!(document["error"]["message"], "no finding has the id \"nonsense\"");
 }
 
-const SHOP: &str = include_str!("../../../examples/shop.yaml");
-const LAB: &str = include_str!("../../../examples/lab.json");
+const SHOP: &str = include_str!("../../../../examples/shop.yaml");
+const LAB: &str = include_str!("../../../../examples/lab.json");
 
 fn findings(said: &Said) -> Vec<String> {
     let report: Value = serde_json::from_str(&said.stdout).unwrap();
@@ -270,7 +277,7 @@ fn a_faulty_channel_names_its_file_and_package_and_spares_the_rest() {
 
 #[test]
 fn the_example_catalog_plans_as_the_manual_says() {
-    let catalog = [("catalog.yaml", include_str!("../../../examples/catalog.yaml"))];
+    let catalog = [("catalog.yaml", include_str!("../../../../examples/catalog.yaml"))];
     let plan = |arguments: &str| {
         funicular(&catalog, &format!("operators plan {arguments} --catalog catalog.yaml"))
     };
@@ -283,7 +290,7 @@ fn the_example_catalog_plans_as_the_manual_says() {
     assert_eq!(hops("mesh --cluster-version 1.33"), ["tracer.v2.0.0", "mesh.v2.0.0"]);
 
     let said = plan("mesh@2.0.0 tracer@1.0.0 --cluster-version 1.34");
-    let manual = include_str!("../../../docs/operators.md");
+    let manual = include_str!("../../../../docs/operators.md");
     let quoted = manual.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
     assert!(said.status == 3 && said.stdout.contains(quoted), "{}", said.stdout);
 }
