@@ -12,6 +12,9 @@ use serde_json::Value;
 
 use crate::Store;
 
+/// What the API says of an unknown field, or a value of the wrong type.
+pub const MISFIT: &str = "failed to create typed patch object";
+
 pub struct Live<'a> {
     cluster: &'a dyn Reach,
     helm: Helm,
@@ -92,10 +95,15 @@ impl<'a> Live<'a> {
         } else {
             api.apply(query, object).await
         };
-        // Each API server learns of a new definition by itself.
-        written.map_err(
-            |failure| if is_unserved(&failure) { failure.into_transient() } else { failure },
-        )
+        written.map_err(|failure| {
+            // Each API server learns of a new definition by itself. It calls a misfit with one an
+            // internal error, though that never passes.
+            let is_misfit = failure.message.contains(MISFIT);
+            Failure {
+                transient: !is_misfit && (failure.transient || is_unserved(&failure)),
+                ..failure
+            }
+        })
     }
 }
 

@@ -17,11 +17,8 @@ use crate::{Addons, Store, act};
 const READS_AT_ONCE: usize = 8;
 const REHEARSAL: Duration = Duration::from_mins(2);
 /// What the API says of an object that it will never take.
-const REFUSED: [&str; 3] = [
-    " is invalid",
-    "failed to create typed patch object",
-    "cannot be imported into the current release",
-];
+const REFUSED: [&str; 3] =
+    [" is invalid", crate::live::MISFIT, "cannot be imported into the current release"];
 
 impl<S: Store> Addons<S> {
     /// `kubernetes` is the version of the oldest API server.

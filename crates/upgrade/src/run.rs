@@ -257,10 +257,12 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
 
     /// Reports new findings, and fails if they leave no plan.
     async fn take_plan(&mut self, seen: &mut Assessment<P>) -> Result<Plan<P::Action>> {
+        // One look may find several of a kind on one subject, and each is news.
+        let earlier = self.told.len();
         for finding in &seen.findings {
             let is_known =
                 |told: &Finding| (&told.id, &told.subject) == (&finding.id, &finding.subject);
-            if !self.told.iter().any(is_known) {
+            if !self.told[..earlier].iter().any(is_known) {
                 self.told.push(finding.clone());
                 self.cx.tell(Happening::Found { finding: finding.clone() }).await;
             }

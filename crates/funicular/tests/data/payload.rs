@@ -20,6 +20,8 @@ fn levels_and_components_agree_with_a_real_payloads_names() {
     let Some(index) = data("openshift/release-payload/4.12.0/manifest-index.json") else { return };
     let index: Vec<Value> = serde_json::from_slice(&fs::read(index).unwrap()).unwrap();
     let mut files: Vec<_> = index.iter().map(|it| it["file"].as_str().unwrap()).collect();
+    // One is a script, which OpenShift passes over too.
+    files.retain(|file| file.rsplit('.').next() != Some("sh"));
     files.sort_unstable();
     let release = tempfile::tempdir().unwrap();
     fs::create_dir(release.path().join("manifests")).unwrap();
@@ -48,7 +50,7 @@ fn levels_and_components_agree_with_a_real_payloads_names() {
         components.is_sorted_by_key(|it| it["level"].as_u64())
             && ours.values().is_sorted_by_key(|it| it.0)
     );
-    assert_eq!(ours.len(), 644);
+    assert_eq!(ours.len(), 643);
     let mut deviants = 0;
     for (number, file) in files.iter().enumerate() {
         match as_openshift_reads(file) {
@@ -61,7 +63,7 @@ fn levels_and_components_agree_with_a_real_payloads_names() {
         files.len(),
         components.len()
     );
-    assert!(deviants < 30);
+    assert_eq!(deviants, 11);
 
     for (component, placement) in [
         ((3, "config-operator"), "before-control-plane"),

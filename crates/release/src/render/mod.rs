@@ -182,7 +182,7 @@ impl Rendering<'_> {
                         None => {}
                     }
                 }
-                None if is_yaml(file) || file.starts_with("0000_") => {
+                None if is_yaml(file) || file.contains(".yaml") || file.contains(".yml") => {
                     self.invalid(
                         name,
                         "its name gives it no place in the order",

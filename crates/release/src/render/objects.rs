@@ -4,9 +4,10 @@ use funicular_core::{ObjectName, Resource, fields};
 use funicular_files::mistake::Mistake;
 use serde_json::Value;
 
-/// The level and the component of `0000_LEVEL_COMPONENT_NAME.yaml`. `_NAME` may be left out.
+/// The level and the component of `0000_LEVEL_COMPONENT_NAME.yaml`. As in some of OpenShift's own,
+/// `_NAME` may be left out, and a dash may follow the level.
 pub fn place(file: &str) -> Option<(u32, &str)> {
-    let (level, rest) = file.strip_prefix("0000_")?.split_once('_')?;
+    let (level, rest) = file.strip_prefix("0000_")?.split_once(['_', '-'])?;
     let component = rest.split(['_', '.']).next()?;
     let is_number = level.len() <= 3 && level.bytes().all(|byte| byte.is_ascii_digit());
     Some((level.parse().ok().filter(|_| is_number)?, component))

@@ -31,6 +31,10 @@ done; done
 rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] copy:/srv/repo/ /' >/etc/apt/sources.list
 dpkg -i other-1.deb kubectl-1.deb"#;
 
+/// In place of systemd's own service, which the lab masks because it would set the machine's.
+const OWN_SYSCTLS: &str = r"mkdir -p /etc/systemd/system/ssh.service.d
+printf '[Service]\nExecStartPre=-/sbin/sysctl -p /etc/sysctl.d/zz-funicular.conf\n' >/etc/systemd/system/ssh.service.d/a.conf";
+
 fn start(shape: &str) -> Result<Site> {
     let site = Site::start(&Spec::new(shape)?)?;
     site.write("r/release.yaml", "{version: a, kubernetes: 1.33.4}")?;
@@ -60,6 +64,7 @@ fn each_change_costs_the_least_and_one_that_fails_is_put_back() -> Result<()> {
     let site = start("1+2")?;
     let (lab, w1) = (&site.lab, site.lab.host("w1"));
     on_each(lab, REPOSITORY)?;
+    on_each(lab, OWN_SYSCTLS)?;
     let (mut boots, motd) = (on_each(lab, BOOT)?, w1.run("cat /etc/motd")?);
     let all = |word: &str| {
         let files = format!(

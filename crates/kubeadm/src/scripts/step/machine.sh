@@ -9,7 +9,11 @@
 
 # A link is copied as a link, whether or not it leads anywhere.
 exists() { [ -e "$1" ] || [ -L "$1" ]; }
-copy_into() { rm -f "$1$2" && { ! exists "$2" || { mkdir -p "$1${2%/*}" && cp -a "$2" "$1$2"; }; }; }
+copy_into() {
+    rm -f "$1$2" || return 1
+    exists "$2" || return 0
+    mkdir -p "$1${2%/*}" && cp -a "$2" "$1$2" && { [ -L "$2" ] || sync "$1$2"; } && sync "$1${2%/*}"
+}
 # place SOURCE PATH [MODE OWNER]: in one move. Without a SOURCE there, PATH is removed.
 place() {
     exists "$1" || { rm -f "$2" && return; } || return 1
@@ -34,7 +38,7 @@ save_machine() {
     [ -z "$REPLACED" ] || [ "$PACKAGE_MANAGER" != apt ] || apt-mark showhold >held || return 1
     each "$WRITES" save_path && each "$REMOVES" save_path && each "$ADOPTED" save_original &&
         each "$EDITED" save_edit && each "$ENABLES" save_unit && each "$DISABLES" save_unit &&
-        each "$SYSCTLS" save_sysctl && sync --file-system .
+        each "$SYSCTLS" save_sysctl && find . ! -type l -exec sync {} +
 }
 
 # with_holds COMMAND...: apt lets go of a package that it changes, and does nothing while an

@@ -33,10 +33,11 @@ reboot_after() {
         fail "the host did not reboot" </dev/null
         return 1
     fi
-    doing "back from its reboot"
     [ -z "$CONTROL_PLANE" ] || leave_service
-    # At a boot, the kubelet may exit a few times before its runtime is up.
-    start_kubelet && within "$PATIENCE" get --fail --output /dev/null "$KUBELET_HEALTH" 2>/dev/null
+    start_kubelet || return 1
+    doing "back from its reboot; waiting for the kubelet"
+    # At a boot, it may exit a few times before its runtime is up.
+    within "$PATIENCE" get --fail --output /dev/null "$KUBELET_HEALTH" 2>/dev/null
     return 0
 }
 

@@ -82,7 +82,7 @@ note_pods() {
 }
 pods_are_gone() { while read -r cgroup; do [ ! -d "$cgroup" ] || return 1; done <pods; }
 let_the_kubelet_finish() {
-    [ -z "$KUBELET_VERSION" ] || return 0
+    [ -z "$KUBELET_VERSION" ] && [ -n "$CONTROL_PLANE" ] || return 0
     within 10 pods_are_gone
     # Its housekeeping can get there first, and takes the pod's folder too. The rest of the work
     # then waits for its next look at the containers, which comes every second.
