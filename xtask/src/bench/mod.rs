@@ -8,6 +8,7 @@ mod funicular;
 mod gather;
 mod kubeadm;
 mod logs;
+mod release;
 mod report;
 mod steal;
 mod timeline;
@@ -67,6 +68,8 @@ enum Other {
     Gather,
     /// Measure the loading of an operator catalog; needs no lab
     Catalog(catalog::Arguments),
+    /// Measure the memory that a release of over 2 GB takes to pack, push and send
+    Release(release::Arguments),
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
@@ -79,8 +82,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if let Some(obstacle) = lab_obstacle() {
         bail!("the benchmark builds real clusters, and cannot run here: {obstacle}");
     }
-    if let Some(Other::Check) = arguments.other {
-        return check::run();
+    match &arguments.other {
+        Some(Other::Check) => return check::run(),
+        Some(Other::Release(arguments)) => return release::run(arguments),
+        _ => {}
     }
     let from = arguments.from.trim_start_matches('v');
     ensure!(from != TARGET, "the benchmark ends at {TARGET}: start at an earlier version");

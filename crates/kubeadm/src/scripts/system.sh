@@ -38,14 +38,14 @@ system_packages() (
     export NEEDRESTART_SUSPEND=1 DEBIAN_FRONTEND=noninteractive
     mkdir -p "$BLOBS"
     : >"$BLOBS/preferences"
-    for frozen in $FROZEN; do
-        case $frozen in *=*) version=${frozen#*=} ;; *) version=$(installed_version "$frozen") ;; esac
+    for package in $FROZEN; do
+        case $package in *=*) version=${package#*=} ;; *) version=$(installed_version "$package") ;; esac
         if [ -z "$version" ]; then
             continue
         elif [ "$PACKAGE_MANAGER" = apt ]; then
-            printf 'Package: %s\nPin: version %s\nPin-Priority: 1001\n\n' "${frozen%%=*}" "$version" >>"$BLOBS/preferences"
-        elif [ "$version" = "$(installed_version "${frozen%%=*}")" ]; then
-            set -- "--exclude=${frozen%%=*}" "$@"
+            printf 'Package: %s\nPin: version %s\nPin-Priority: 1001\n\n' "${package%%=*}" "$version" >>"$BLOBS/preferences"
+        elif [ "$version" = "$(installed_version "${package%%=*}")" ]; then
+            set -- "--exclude=${package%%=*}" "$@"
         fi
     done
     [ "$PACKAGE_MANAGER" = apt ] || exec dnf -qy --setopt=keepcache=1 "$@"
