@@ -2,7 +2,7 @@
 
 use funicular_core::{Goal, Placement, Stage, Step, text};
 
-use crate::action::{Action, is_never_pruned};
+use crate::action::Action;
 use crate::record::State;
 use crate::snapshot::Snapshot;
 
@@ -49,9 +49,15 @@ pub fn stages(snapshot: &Snapshot, goal: &Goal) -> Stages {
     }
 
     let prunes = snapshot.dropped(contents).into_iter().map(|it| {
-        let (kept, objects) =
-            it.objects.iter().map(|entry| entry.name.clone()).partition(is_never_pruned);
-        Action::PruneComponent { component: it.id.to_owned(), objects, kept }
+        let names = |are_kept| {
+            let entries = it.objects.iter().filter(|entry| entry.is_never_pruned() == are_kept);
+            entries.map(|entry| entry.name.clone()).collect()
+        };
+        Action::PruneComponent {
+            component: it.id.to_owned(),
+            objects: names(false),
+            kept: names(true),
+        }
     });
     let is_complete =
         has_begun && snapshot.release.desired().is_some_and(|it| it.state == State::Completed);

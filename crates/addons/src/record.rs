@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::action::is_never_pruned;
 use crate::health::Health;
 
 /// Its version is that of the stored format.
@@ -65,6 +66,9 @@ pub struct Entry {
     pub name: ObjectName,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_helm: bool,
+    /// The release found it, and may set only a field or two of it. So it is never pruned.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_there: bool,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub uid: String,
     /// A hash of which fields were ours. Whoever changes one takes it over.
@@ -171,7 +175,11 @@ impl ComponentRecord {
 
 impl Entry {
     pub fn new(name: ObjectName, by_helm: bool) -> Self {
-        Self { name, by_helm, uid: String::new(), fields: String::new() }
+        Self { name, by_helm, was_there: false, uid: String::new(), fields: String::new() }
+    }
+
+    pub fn is_never_pruned(&self) -> bool {
+        self.was_there || is_never_pruned(&self.name)
     }
 
     /// Empty if whoever applies it has no field of the `live` object.

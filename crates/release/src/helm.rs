@@ -91,10 +91,8 @@ impl Helm {
             }
             command.arg(home.path().join(&chart.top));
             // On standard input, they are in no file and no process list.
-            if arguments.first() != Some(&"show") {
-                command.args(["--values", "-", "--namespace", &chart.release.namespace]);
-                values = chart.values.to_string();
-            }
+            command.args(["--values", "-", "--namespace", &chart.release.namespace]);
+            values = chart.values.to_string();
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // In a group of its own, Ctrl-C does not stop it half-way.
@@ -126,6 +124,16 @@ impl Helm {
             .split_whitespace()
             .collect::<Vec<_>>()
             .join(" ");
-        Err(Failure::new(format!("helm {verb} failed: {}", text::shorten(&cause, 600))))
+        Err(Failure::new(format!(
+            "helm {verb} failed: {}",
+            text::shorten(without_secrets(&cause), 600)
+        )))
     }
+}
+
+/// The API quotes what it refuses, so the words about a Secret end where that would begin.
+fn without_secrets(cause: &str) -> &str {
+    let quotes = ["Invalid value", ", got ", "cannot be handled"];
+    let end = quotes.iter().filter_map(|it| Some(cause.find(it)? + it.len())).min();
+    end.filter(|_| cause.contains("Secret")).map_or(cause, |end| &cause[..end])
 }

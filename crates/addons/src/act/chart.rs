@@ -35,7 +35,7 @@ impl<S: Store> Acting<'_, S> {
         if revisions.iter().any(|it| fields::label(it, "status") == "deployed") {
             earlier.extend(self.objects_of(&chart.release, cx).await?);
         }
-        self.shield_from_helm(&earlier, cx).await?;
+        self.shield_from_helm(&earlier, &chart.release, cx).await?;
 
         cx.stop.check()?;
         let timeout = format!("--timeout={}s", cx.patience.idle.as_secs());
@@ -98,9 +98,14 @@ impl<S: Store> Acting<'_, S> {
     }
 
     /// Helm deletes whatever a chart drops, unless the live object asks it not to.
-    async fn shield_from_helm(&self, entries: &[Entry], cx: &Context) -> Result<()> {
+    async fn shield_from_helm(
+        &self,
+        entries: &[Entry],
+        own: &HelmRelease,
+        cx: &Context,
+    ) -> Result<()> {
         let keep = json!({ "metadata": { "annotations": { "helm.sh/resource-policy": "keep" } } });
-        for live in self.precious(entries, cx).await? {
+        for live in self.precious(entries, Some(own), cx).await? {
             if fields::annotation(&live, "helm.sh/resource-policy") != "keep" {
                 self.ask("a mark for Helm", cx, async |store| {
                     store.merge(&ObjectName::of(&live), &keep).await

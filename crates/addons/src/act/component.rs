@@ -1,6 +1,6 @@
 //! One component: record the intent, apply, wait until it is healthy, record what it is.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use funicular_core::{Component, Failure, ObjectName, Result, fields, text};
@@ -43,8 +43,7 @@ impl<S: Store> Acting<'_, S> {
             .remedy("Give it another name in the release. The old one is then pruned."));
         }
         let of_chart = payload.charts.get(id).into_iter().flat_map(|it| &it.objects);
-        let mut own: Vec<_> =
-            component.objects.iter().map(|it| Entry::new(it.clone(), false)).collect();
+        let mut own = self.entries_of(component, &record, cx).await?;
         own.extend(of_chart.map(|it| Entry::new(it.clone(), true)));
         let before = self
             .snapshot
@@ -92,6 +91,32 @@ impl<S: Store> Acting<'_, S> {
         self.edit_release(|_| {}, cx).await
     }
 
+    /// Its objects, each with whether it was in the cluster before any release named it.
+    async fn entries_of(
+        &self,
+        component: &Component,
+        record: &ComponentRecord,
+        cx: &Context,
+    ) -> Result<Vec<Entry>> {
+        let records = self.snapshot.components.values().map(|it| &it.record).chain([record]);
+        let known: Vec<_> = records.flat_map(|it| &it.objects).collect();
+        let by_name: HashMap<_, _> = known.iter().map(|it| (it.name.key(), it.was_there)).collect();
+        let mut entries = Vec::new();
+        for name in &component.objects {
+            let was_there = if let Some(&was_there) = by_name.get(&name.key()) {
+                was_there
+            } else {
+                let live =
+                    self.ask(&name.to_string(), cx, async |store| store.read(name).await).await?;
+                live.is_some_and(|live| {
+                    known.iter().all(|it| it.was_there || live["metadata"]["uid"] != it.uid)
+                })
+            };
+            entries.push(Entry { was_there, ..Entry::new(name.clone(), false) });
+        }
+        Ok(entries)
+    }
+
     async fn apply_object(&self, object: &Value, cx: &Context) -> Result<()> {
         let (name, object) = (ObjectName::of(object), &as_applied(object));
         let apply = async |store: &S| {
@@ -112,12 +137,19 @@ impl<S: Store> Acting<'_, S> {
 
     /// Returns the entries as they then are.
     async fn await_health(&self, own: &[Entry], cx: &Context) -> Result<Vec<Entry>> {
-        let mut since = None;
+        let (mut since, mut completed) = (None, HashSet::new());
         let look = async || {
             let (earlier, mut healthy, mut has_pods) = (since.take(), Vec::new(), false);
-            for (entry, live) in self.addons.read_all(own).await {
+            let objects = self.addons.read_all(own).await;
+            // A Job may be collected once it has ended, whether or not it has failed.
+            for (entry, live) in objects.iter().filter(|(entry, _)| entry.name.kind == "Job") {
+                if matches!(live, Ok(Some(live)) if Health::of(live).trouble.is_none()) {
+                    completed.insert(entry.name.key());
+                }
+            }
+            for (entry, live) in objects {
                 let Some(live) = live? else {
-                    if entry.name.kind != "Job" {
+                    if !completed.contains(&entry.name.key()) {
                         return Err(Failure::new(format!(
                             "{} was deleted while it was waited for",
                             entry.name

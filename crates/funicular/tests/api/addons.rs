@@ -352,6 +352,7 @@ fn a_chart_is_a_component_through_the_real_helm() -> Result<()> {
     let chart = [
         ("charts/shop/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}"),
         ("charts/shop/crds/a.yaml", &gadgets),
+        ("charts/shop/crds/b.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: beside}}"),
         ("charts/shop/templates/web.yaml", &web),
         ("charts/shop/templates/data.yaml", &data),
         ("charts/shop/templates/extra.yaml", &extra),
@@ -359,6 +360,10 @@ fn a_chart_is_a_component_through_the_real_helm() -> Result<()> {
     let word = || yard.desk.field("deployment/web", ".spec.template.spec.containers[0].args[0]");
     assert_eq!(yard.upgrade(&keys("1"), &chart)?, "release, level 50, release");
     assert_eq!((word()?, yard.upgrade(&keys("1"), &chart)?), ("v1".into(), String::new()));
+    assert_eq!(
+        yard.standing("crd/gadgets.a.example namespace/beside")?,
+        "gadgets.a.example,beside,"
+    );
 
     yard.kubectl(r#"patch configmap extra -p {"data":{"a":"c"}}"#)?;
     assert_eq!(
@@ -369,7 +374,7 @@ fn a_chart_is_a_component_through_the_real_helm() -> Result<()> {
     assert_eq!(yard.desk.field("configmap/extra", ".data.a")?, "b");
 
     let all = "crd/gadgets.a.example pvc/data deployment/web configmap/extra";
-    assert_eq!(yard.upgrade(&keys("2"), &chart[..3])?, "release, level 50, release");
+    assert_eq!(yard.upgrade(&keys("2"), &chart[..4])?, "release, level 50, release");
     assert_eq!((word()?, yard.standing(all)?), ("v2".into(), "gadgets.a.example,data,web,".into()));
     assert_eq!(
         yard.kubectl("get secrets -l owner=helm,status=deployed -o name")?,
@@ -377,7 +382,7 @@ fn a_chart_is_a_component_through_the_real_helm() -> Result<()> {
     );
 
     // Dropped with a volume in it, and then without.
-    for (files, version) in [(&chart[..4], "3"), (&chart[..3], "4")] {
+    for (files, version) in [(&chart[..5], "3"), (&chart[..4], "4")] {
         yard.upgrade(&keys(version), files)?;
         assert_eq!(yard.upgrade(&format!("version: '{version}.1'"), &[])?, "release, release");
         assert_eq!(
@@ -385,5 +390,66 @@ fn a_chart_is_a_component_through_the_real_helm() -> Result<()> {
             ("gadgets.a.example,data,".into(), String::new())
         );
     }
+    Ok(())
+}
+
+#[test]
+#[ignore = "API tier: run `cargo xtask test`"]
+fn pruning_spares_what_was_only_amended_has_moved_is_marked_or_leads_to_a_volume() -> Result<()> {
+    let yard = Yard::start()?;
+    let charts = |version: &str, chart: &str| {
+        format!("version: '{version}'\ncharts: {{{chart}: {{namespace: shop, chart: charts/a}} }}")
+    };
+    let role =
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: moved}}";
+    let maps = ["amended", "elder", "plain"].map(config_map).join("\n---\n");
+    yard.kubectl("create configmap amended --from-literal theirs=yes")?;
+    yard.upgrade(
+        "version: '1'",
+        &[("10_base", NAMESPACE), ("30_old_a", &maps), ("30_old_b", role)],
+    )?;
+
+    let own = |object: &str, owner: &str| {
+        let uid = yard.desk.field(&format!("configmap/{owner}"), ".metadata.uid")?;
+        let owners =
+            json!([{ "apiVersion": "v1", "kind": "ConfigMap", "name": owner, "uid": uid }]);
+        yard.kubectl(&format!(
+            "patch {object} -p {}",
+            json!({ "metadata": { "ownerReferences": owners } })
+        ))
+    };
+    yard.desk
+        .server
+        .kubectl_with_input(&["apply", "-f", "-"], &(claim("data") + &config_map("parent")))?;
+    own("configmap/parent", "elder")?;
+    own("pvc/data", "parent")?;
+    let hand_over = |chart: &str| {
+        yard.kubectl("label clusterrole moved app.kubernetes.io/managed-by=Helm")?;
+        yard.kubectl(&format!("annotate --overwrite clusterrole moved meta.helm.sh/release-name={chart} meta.helm.sh/release-namespace=shop"))
+    };
+    let marked = config_map("marked");
+    let chart = [
+        ("charts/a/Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}"),
+        ("charts/a/templates/role.yaml", role),
+        ("charts/a/templates/marked.yaml", &marked),
+    ];
+    hand_over("one")?;
+    assert_eq!(yard.upgrade(&charts("2", "one"), &chart)?, "release, level 50, release");
+    let all = "configmap/amended configmap/elder configmap/plain clusterrole/moved pvc/data";
+    assert_eq!(yard.standing(all)?, "amended,elder,moved,data,");
+
+    hand_over("two")?;
+    assert_eq!(yard.upgrade(&charts("3", "two"), &chart[..2])?, "release, level 50, release");
+    assert_eq!(yard.standing("clusterrole/moved configmap/marked -n shop")?, "moved,");
+
+    yard.upgrade(&charts("4", "two"), &chart)?;
+    yard.kubectl("annotate -n shop configmap marked helm.sh/resource-policy=keep")?;
+    assert_eq!(yard.upgrade("version: '5'", &[])?, "release, release");
+    assert_eq!(yard.standing("clusterrole/moved configmap/marked -n shop")?, "marked,");
+
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: key}, data: {a: [hunter2]}}";
+    let said =
+        yard.upgrade(&charts("6", "two"), &[chart[0], ("charts/a/templates/key.yaml", secret)])?;
+    assert!(said.contains("helm upgrade failed") && !said.contains("hunter2"), "{said}");
     Ok(())
 }

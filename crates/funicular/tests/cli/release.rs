@@ -129,6 +129,11 @@ fn f4_each_fault_of_a_rendered_release_is_named_with_its_file() {
         ),
         (MANIFEST, "kind: [".into(), "3 release-invalid FILE:1"),
         (MANIFEST, old_api.into(), "3 release-api-removed FILE"),
+        (
+            MANIFEST,
+            "{apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {ttlSecondsAfterFinished: 0}}".into(),
+            "3 release-invalid FILE",
+        ),
         (other, pod("{{ images.cni }}"), "3 release-invalid FILE"),
         ("manifests/cni.yaml", String::new(), "3 release-invalid FILE"),
         ("manifests/README.md", "words".into(), "0"),

@@ -94,9 +94,12 @@ impl Rendering<'_> {
             })?;
             Ok::<_, Box<Finding>>((objects, printed))
         };
-        // Helm would install these once, and never upgrade them.
-        let (definitions, _) = run(&["show", "crds"]).await?;
-        let (rendered, printed) = run(&["template", &version, "--skip-tests", name]).await?;
+        let template = ["template", &version, "--skip-tests", name, "--include-crds"];
+        let (rendered, printed) = run(&template[..4]).await?;
+        // Helm would install these once, and never upgrade them. They come first, and `show crds`
+        // is no way to get them: Helm 3 runs their files together.
+        let (mut definitions, _) = run(&template).await?;
+        definitions.truncate(definitions.len().saturating_sub(rendered.len()));
         for object in &rendered {
             self.validate(&top, object);
         }

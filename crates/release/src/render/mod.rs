@@ -9,7 +9,8 @@ mod template;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use funicular_core::{
-    Component, Contents, Failure, Finding, Knowledge, ObjectName, Problem, Resource, Result, text,
+    Component, Contents, Failure, Finding, Knowledge, ObjectName, Problem, Resource, Result,
+    fields, text,
 };
 use funicular_files::mistake::Mistake;
 use serde_json::{Value, json};
@@ -21,6 +22,9 @@ use crate::archive::parts::Parts;
 use crate::archive::stamp;
 use crate::rules::{API_REMOVED, INVALID, MIXED};
 use crate::{Blob, Chart, Definition, Helm, Payload, definition};
+
+/// Seconds, after it has ended.
+const JOB_LINGERS: u64 = 30;
 
 struct Rendering<'a> {
     parts: &'a Parts,
@@ -212,6 +216,18 @@ impl Rendering<'_> {
     fn validate(&mut self, place: &str, object: &Value) {
         self.images.add_of(place, object);
         let (name, target) = (ObjectName::of(object), self.definition.kubernetes.minor);
+        let lingers = object["spec"]["ttlSecondsAfterFinished"].as_u64().unwrap_or(u64::MAX);
+        if name.kind == "Job"
+            && lingers < JOB_LINGERS
+            && fields::annotation(object, "helm.sh/hook").is_null()
+        {
+            let remedy = format!("Set ttlSecondsAfterFinished to {JOB_LINGERS} or more.");
+            self.invalid(
+                place,
+                format!("{name} would be gone before anyone saw how it ended"),
+                &remedy,
+            );
+        }
         if let Some(removed) = self
             .knowledge
             .removed_api(&name.api_version, &name.kind)
