@@ -84,7 +84,8 @@ impl Acting<'_> {
             "look for its staged files",
             &[scripts::COMMON, scripts::SYSTEM, LIST_MISSING],
         );
-        let missing = ssh.run(&list.arguments(&needed)).await?.text();
+        let list = list.arguments(&needed);
+        let missing = ssh.run(&list).await?.text();
         for name in needed.into_iter().filter(|name| missing.lines().any(|line| line == *name)) {
             let blob = self.platform.payload()?.file(name.split('.').next().unwrap_or(name))?;
             cx.stop
@@ -94,6 +95,12 @@ impl Acting<'_> {
                     cx.patience.limit,
                 ))
                 .await?;
+        }
+        if !missing.is_empty() && !ssh.run(&list).await?.text().is_empty() {
+            let message =
+                format!("{}: the files of {} did not arrive whole", host.name, desired.name);
+            return Err(Failure::new(message)
+                .remedy("Leave the release as it is while it is used, and repeat the command."));
         }
 
         if change.touches_packages() {
@@ -174,6 +181,10 @@ impl Acting<'_> {
             "SYSCTLS",
             lines(change.sysctls.iter().map(|key| format!("{key}={}", desired.sysctls[key]))),
         );
+        let installed = |name: &String| {
+            format!("{name} {}", desired.packages[name].version.as_deref().unwrap_or_default())
+        };
+        inputs.set("WANTED", lines(change.install.iter().map(installed)));
         inputs.set("MODULES", lines(&change.modules));
         inputs.set("ENABLES", lines(&change.enable));
         inputs.set("DISABLES", lines(&change.disable));

@@ -79,6 +79,7 @@ impl Acting<'_> {
             "STAGED",
             "PACKAGES",
             "ETCD_VERSION",
+            "ETCD_URL",
             "MACHINE",
             "ROUND",
         ] {
@@ -148,6 +149,9 @@ impl Acting<'_> {
                 phases::RENEWED_KUBECONFIGS.map(|name| format!("/etc/kubernetes/{name}.conf")),
             );
         }
+        if step.etcd_service.is_some() || step.machine.is_some_and(Change::disrupts) {
+            self.member_inputs(&mut inputs, host);
+        }
         let saved = inputs.saved.join("\n");
         inputs.set("FILES", saved);
         Ok(inputs)
@@ -171,15 +175,20 @@ impl Acting<'_> {
                 binaries.push(format!("{staged}={installed}"));
             }
         }
-        let others = self.snapshot.etcd_services().filter(|(other, _)| other.name != host.name);
-        let peers: Vec<_> = others.filter_map(|(_, other)| other.urls.first().cloned()).collect();
         inputs.set("ETCD_VERSION", version);
-        inputs.set("ETCD_URL", service.urls.first().map_or("", String::as_str));
-        inputs.set("ETCD_PEERS", peers.join("\n"));
         inputs.set("BINARIES", binaries.join("\n"));
         inputs.set("STAGED", staged_etcd(version, ""));
-        inputs.set_etcd_credentials(service.credentials.each_ref().map(String::as_str));
         Ok(())
+    }
+
+    /// How to ask the member that systemd runs on the host, if there is one, and its peers.
+    fn member_inputs(&self, inputs: &mut Inputs, host: &Host) {
+        let Some(service) = &host.etcd else { return };
+        let others = self.snapshot.etcd_services().filter(|(other, _)| other.name != host.name);
+        let peers: Vec<_> = others.filter_map(|(_, other)| other.urls.first().cloned()).collect();
+        inputs.set("ETCD_URL", service.urls.first().map_or("", String::as_str));
+        inputs.set("ETCD_PEERS", peers.join("\n"));
+        inputs.set_etcd_credentials(service.credentials.each_ref().map(String::as_str));
     }
 
     /// How the API server is taken out of service, and its controllers' leadership handed on.

@@ -6,11 +6,18 @@ fact() { printf '%s\0%s\0' "$1" "$2"; }
 for path in $PATHS; do
     [ -e "$path" ] || [ -L "$path" ] || continue
     sum=other
-    if [ -L "$path" ]; then :; elif [ -d "$path" ]; then sum=folder; elif [ -f "$path" ]; then sum=$(checksum "$path"); fi
+    if [ -d "$path" ]; then sum=folder; elif [ -f "$path" ] && [ ! -L "$path" ]; then sum=$(checksum "$path"); fi
     fact "file/$path" "$sum $(stat --format '%a %U %u %G %g' "$path")"
 done
+# Whether every user may go through the folders that lead to it.
+is_in_the_open() {
+    folder=$(readlink -f "$1")
+    while folder=${folder%/*} && [ -n "$folder" ]; do
+        case $(stat --format %A "$folder") in *[xt]) ;; *) return 1 ;; esac
+    done
+}
 for path in $SHOWN; do
-    [ ! -f "$path" ] || fact "content/$path" "$(head -c 65536 "$path" | tr -d '\000')"
+    [ ! -f "$path" ] || ! is_in_the_open "$path" || fact "content/$path" "$(head -c 65536 "$path" | tr -d '\000')"
 done
 for unit in $UNITS; do
     fact "unit/$unit" "$(systemctl show --property LoadState,UnitFileState,ActiveState,Type,Result,ConditionResult,ConditionTimestampMonotonic "$unit")"

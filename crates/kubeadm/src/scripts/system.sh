@@ -32,6 +32,9 @@ needs_reboot() {
     fi
 }
 
+# A package's script can hang, with the node down. Staging has a limit of its own, and no PATIENCE.
+in_time() { timeout --verbose --kill-after 10 $((4 * ${PATIENCE:-0})) "$@" </dev/null; }
+
 # system_packages ARGUMENT...: apt-get or dnf, which may remove nothing and move no frozen package.
 system_packages() (
     umask 022
@@ -48,9 +51,9 @@ system_packages() (
             set -- "--exclude=${package%%=*}" "$@"
         fi
     done
-    [ "$PACKAGE_MANAGER" = apt ] || exec dnf -qy --setopt=keepcache=1 "$@"
+    [ "$PACKAGE_MANAGER" = apt ] || { in_time dnf -qy --setopt=keepcache=1 "$@"; exit; }
     [ ! -f /etc/apt/preferences ] || cat /etc/apt/preferences >>"$BLOBS/preferences"
-    apt-get -qq -o "Dir::Etc::Preferences=$BLOBS/preferences" -o DPkg::Lock::Timeout=120 \
+    in_time apt-get -qq -o "Dir::Etc::Preferences=$BLOBS/preferences" -o DPkg::Lock::Timeout=120 -o Dpkg::Use-Pty=0 \
         -o Dpkg::Options::=--force-confold -o APT::Get::Remove=false -o APT::Keep-Downloaded-Packages=true \
         -o APT::Get::Upgrade-Allow-New=true -o APT::Get::allow-downgrades=true "$@"
 )
@@ -68,4 +71,4 @@ install_exactly() {
 versioned() { if [ "$PACKAGE_MANAGER" = apt ]; then echo "$1=$2"; else echo "$1-$2"; fi; }
 
 # uninstall ARGUMENT...: it refuses a package that another needs.
-uninstall() { if [ "$PACKAGE_MANAGER" = apt ]; then dpkg --remove "$@"; else rpm --erase "$@"; fi; }
+uninstall() { if [ "$PACKAGE_MANAGER" = apt ]; then in_time dpkg --remove "$@"; else in_time rpm --erase "$@"; fi; }

@@ -41,6 +41,24 @@ fn work_stops_at_its_first_failure_and_putting_back_does_not() {
     assert_eq!(output.stdout, b"ab failed\nabc failed\na whole\n");
 }
 
+#[test]
+fn a_revert_reboots_again_unless_the_quorum_needs_the_member() {
+    let scenario = r#"
+        ETCD_URL=own ETCD_PEERS=peer REBOOT=yes FILES= BINARIES= CONTROL_PLANE= KUBELET_VERSION= ETCD_VERSION=
+        member_is_healthy() { [ "$1" != "$DOWN" ]; }
+        prove_return() { echo rebooted; }
+        for real in doing revert_machine stop_kubelet prove_node; do eval "$real() { :; }"; done
+        for DOWN in none own peer; do
+            rm -f returning; touch machine-changed; echo earlier >booted
+            revert || grep -o 'the quorum needs its member' cause
+        done
+    "#;
+    let (folder, script) =
+        (tempfile::tempdir().unwrap(), [STEP.strip_suffix("main\n").unwrap(), scenario].concat());
+    let output = Command::new("sh").arg("-c").arg(script).current_dir(&folder).output().unwrap();
+    assert_eq!(output.stdout, b"rebooted\nrebooted\nthe quorum needs its member\n");
+}
+
 /// `pause.sh`, with a `sleep` for its API server and a background job for systemd.
 struct Pause {
     server: Child,

@@ -84,10 +84,11 @@ impl Change {
         if is_known && change == Self::default() {
             return None;
         }
-        change.restart.retain(|unit| {
+        let may_run = |unit: &String| {
             !change.disable.contains(unit) && desired.units.get(unit) != Some(&false)
-        });
-        change.reload.retain(|unit| !change.restart.contains(unit));
+        };
+        change.restart.retain(may_run);
+        change.reload.retain(|unit| may_run(unit) && !change.restart.contains(unit));
         Some(Self { config: Some(desired.name.clone()), ..change })
     }
 
@@ -137,10 +138,11 @@ impl Change {
         }
     }
 
-    /// Whether pods must leave first, and a control plane be stopped in good order.
+    /// Whether pods must leave first, and a control plane be stopped in good order. A unit that
+    /// cannot reload is restarted.
     pub fn disrupts(&self) -> bool {
         self.reboot != Rebooting::No
-            || [&self.restart, &self.enable, &self.disable]
+            || [&self.restart, &self.reload, &self.enable, &self.disable]
                 .into_iter()
                 .flatten()
                 .any(|unit| is_vital(unit))

@@ -67,6 +67,11 @@ fn a_change_costs_the_least_that_it_needs() {
         ("", &file("/etc/motd", ""), "write /etc/motd"),
         ("", &file("/etc/a", ""), "drain, write /etc/a, reboot"),
         ("", &file("/etc/a", ", onChange: reload a"), "write /etc/a, reload a.service"),
+        (
+            "",
+            &file("/etc/a", ", onChange: reload etcd"),
+            "drain, write /etc/a, reload etcd.service",
+        ),
         (&file("/etc/a", ""), &file("/etc/a", ", mode: 0600"), "write /etc/a"),
         (
             &file("/etc/a", ""),

@@ -23,6 +23,7 @@ const REPOSITORY: &str = r#"set -e; mkdir /srv/repo; cd /srv/repo
 for name in tool other kubectl; do for version in 1 2; do
     mkdir -p tree/DEBIAN
     printf 'Package: %s\nVersion: %s\nArchitecture: all\nMaintainer: lab\nDescription: x\n' $name $version >tree/DEBIAN/control
+    [ $name != tool ] || echo 'Provides: virtual' >>tree/DEBIAN/control
     [ $name$version != other2 ] || printf '#!/bin/sh\ntouch /run/reboot-required\n' | install /dev/stdin tree/DEBIAN/postinst
     deb=$name-$version.deb; dpkg-deb -Znone --build tree $deb
     printf '%s\nFilename: %s\nSize: %s\nSHA256: %s\n\n' "$(cat tree/DEBIAN/control)" $deb $(stat -c %s $deb) $(sha256sum <$deb | cut -c-64) >>Packages
@@ -65,10 +66,11 @@ fn each_change_costs_the_least_and_one_that_fails_is_put_back() -> Result<()> {
     let (lab, w1) = (&site.lab, site.lab.host("w1"));
     on_each(lab, REPOSITORY)?;
     on_each(lab, OWN_SYSCTLS)?;
+    w1.run("echo hunter1 >/root/open; chmod 700 /root")?;
     let (mut boots, motd) = (on_each(lab, BOOT)?, w1.run("cat /etc/motd")?);
     let all = |word: &str| {
         let files = format!(
-            "files: [{{path: /etc/tick.conf, content: {word}, onChange: reload tick}}, {{path: /etc/motd, content: ours}}, {{path: /etc/key, content: hunter2, mode: 0600, onChange: nothing}}]"
+            "files: [{{path: /etc/tick.conf, content: {word}, onChange: reload tick}}, {{path: /etc/motd, content: ours}}, {{path: /root/open, content: ours}}, {{path: /etc/key, content: hunter2, mode: 0600, onChange: nothing}}]"
         );
         site.write("r/machine-config/a.yaml", &format!("{UNIT}{files}\nsysctls: {{net.ipv4.tcp_fin_timeout: 41}}\npackages: [{{name: tool, version: '1'}}]"))
     };
@@ -76,7 +78,7 @@ fn each_change_costs_the_least_and_one_that_fails_is_put_back() -> Result<()> {
 
     all("one")?;
     let said = site.expect(APPLY, 0, &["machine-file-replaced", "+ ours", "install tool"])?;
-    assert!(!said.stdout.contains("drain"));
+    assert!(!said.stdout.contains("drain") && !(said.stdout + &said.stderr).contains("hunter"));
     let state = "cat /etc/tick.conf; stat -c ' %a' /etc/key; sysctl -n net.ipv4.tcp_fin_timeout; dpkg-query -W tool; systemctl is-active tick";
     assert_eq!(on_each(lab, state)?, ["one 600\n41\ntool\t1\nactive"; 3]);
     site.expect(APPLY, 0, &["Nothing was changed"])?;
@@ -106,8 +108,17 @@ fn each_change_costs_the_least_and_one_that_fails_is_put_back() -> Result<()> {
     site.write("funicular.yaml", "timeouts: {idle: 45s}")?;
     let crashing = "units: [{name: bad, content: \"[Service]\\nExecStart=/bin/false\\nRestart=always\\n[Install]\\nWantedBy=multi-user.target\"}]\npackages: [{name: tool, version: '2'}]";
     let kubelet = "units: [{name: kubelet, onChange: reboot, dropIns: {99-bad.conf: \"[Service]\\nExecStart=\\nExecStart=/bin/false\"}}]";
+    let own = "printf '[Service]\\nExecStartPre=/bin/grep -q good /etc/own\\nExecStart=/bin/sleep 99d' >/etc/systemd/system/own.service";
+    w1.run(&format!("{own}; echo good >/etc/own; systemctl start own"))?;
+    workers("files: [{path: /etc/own, content: bad, onChange: restart own}]")?;
+    site.expect(APPLY, 1, &["own.service does not start", "the host was put back as it was"])?;
+    assert_eq!(
+        w1.run("systemctl is-active own; grep -c own /var/lib/funicular/machine/adopted || true")?,
+        "active\n0"
+    );
     for (fragment, cause, rebooted) in [
         (crashing, "bad.service does not stay up", ""),
+        ("packages: [{name: virtual}]", "the host then has none of that name", ""),
         (
             "files: [{path: /etc/containerd/config.toml, content: '['}]",
             "containerd.service does not start",
@@ -177,7 +188,8 @@ fn reboots_keep_the_quorum_resume_and_stop_at_a_host_that_stays_away() -> Result
     assert_eq!((run.finish()?, proof::cordoned(lab)?), (Some(1), "w1".into()));
     site.write("funicular.yaml", "")?;
     let mut run = site.begin("nodes reboot --only nodes")?;
-    run.until(&["a step under way"])?;
+    // Long enough for a run that did not wait for the host to have given up.
+    std::thread::sleep(std::time::Duration::from_secs(15));
     lab.host("w1").power_on()?;
     run.until(&["configure-node/w2", "rebooting"])?;
     run.signal(Signal::KILL)?;

@@ -32,9 +32,5 @@ prove_member() {
 
 # After its binaries have been put back.
 revert_member() {
-    if member_is_healthy "$ETCD_URL" && ! peers_are_healthy; then
-        echo "etcd was left running as it is, because the quorum needs it" >>cause
-    else
-        restart_etcd && prove_member
-    fi
+    if quorum_needs_its_member; then spare_the_member; else restart_etcd && prove_member; fi
 }

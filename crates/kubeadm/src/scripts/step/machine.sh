@@ -5,7 +5,8 @@
 #     lines of paths that are ADOPTED, whose present file is kept for the day that they are dropped,
 #     and of those that were EDITED on the host;
 #     lines of MODULES, and of units: ENABLES, DISABLES, RESTARTS, RELOADS;
-#     words of INSTALLS, UNINSTALLS and REPLACED packages, and UPDATES_OS.
+#     words of INSTALLS, UNINSTALLS and REPLACED packages, and UPDATES_OS;
+#     lines of the packages that are then WANTED ("name", or "name version").
 
 # A link is copied as a link, whether or not it leads anywhere.
 exists() { [ -e "$1" ] || [ -L "$1" ]; }
@@ -26,25 +27,38 @@ place() {
 }
 
 save_path() { copy_into before "${1%% *}"; }
-save_original() { copy_into "$MACHINES/original" "$1"; }
+is_listed() { grep -qsxF "$1" "$2"; }
+# Only once: after a step that broke off, what stands there may be ours. A path on the list that has
+# no original had no file.
+save_original() {
+    ! is_listed "$1" "$MACHINES/adopted" || return 0
+    echo "$1" >>adopted && sync adopted && mkdir -p "$MACHINES" && copy_into "$MACHINES/original" "$1" &&
+        echo "$1" >>"$MACHINES/adopted" && sync "$MACHINES/adopted"
+}
+forget_original() {
+    { grep -svxF "$1" "$MACHINES/adopted" || true; } >others && place others "$MACHINES/adopted" &&
+        rm -f "$MACHINES/original$1"
+}
 save_edit() { copy_into "$MACHINES/edited" "$1"; }
 save_unit() { echo "$1 $(systemctl is-enabled "$1" 2>/dev/null || true):$(systemctl is-active "$1")" >>units; }
+save_if_active() { ! systemctl is-active --quiet "$(known_as "$1")" || echo "$1" >>active; }
 # One that a module brings has no value yet.
 save_sysctl() { if value=$(sysctl -n "${1%%=*}" 2>/dev/null); then echo "${1%%=*}=$value" >>sysctls; fi; }
 
 save_machine() {
-    : >units && : >sysctls && : >packages || return 1
+    : >units && : >active && : >adopted && : >sysctls && : >packages || return 1
     for name in $REPLACED; do echo "$name $(installed_version "$name")" >>packages; done
     [ -z "$REPLACED" ] || [ "$PACKAGE_MANAGER" != apt ] || apt-mark showhold >held || return 1
-    each "$WRITES" save_path && each "$REMOVES" save_path && each "$ADOPTED" save_original &&
-        each "$EDITED" save_edit && each "$ENABLES" save_unit && each "$DISABLES" save_unit &&
+    each "$WRITES" save_path && each "$REMOVES" save_path && each "$EDITED" save_edit &&
+        each "$ENABLES" save_unit && each "$DISABLES" save_unit &&
+        each "$RESTARTS" save_if_active && each "$RELOADS" save_if_active &&
         each "$SYSCTLS" save_sysctl && find . ! -type l -exec sync {} +
 }
 
 # with_holds COMMAND...: apt lets go of a package that it changes, and does nothing while an
 # interrupted dpkg has work left.
 with_holds() {
-    [ "$PACKAGE_MANAGER" != apt ] || [ -z "$(ls /var/lib/dpkg/updates)" ] || dpkg --force-confold --configure --pending
+    [ "$PACKAGE_MANAGER" != apt ] || [ -z "$(ls /var/lib/dpkg/updates)" ] || in_time dpkg --force-confold --configure --pending
     "$@"
     status=$?
     [ ! -s held ] || xargs apt-mark hold <held >/dev/null || return 1
@@ -75,7 +89,9 @@ change_machine() {
         attempt "change the packages" with_holds change_packages || return 1
     fi
     doing "writing $MACHINE"
-    attempt "disable its units" each "$DISABLES" disable_unit &&
+    # After the packages, which may have brought some of them.
+    attempt "keep the files that it replaces" each "$ADOPTED" save_original &&
+        attempt "disable its units" each "$DISABLES" disable_unit &&
         attempt "write its files" each "$WRITES" write_file &&
         attempt "remove its files" each "$REMOVES" give_back &&
         attempt "reload systemd" systemctl daemon-reload &&
@@ -94,9 +110,10 @@ tell() {
     systemctl reset-failed "$2" 2>/dev/null
     control "$1" "$2" >output 2>&1 || { log_of "$2" && cat output; false; } >evidence || fail "$2 does not start" <evidence
 }
-# One that is to run is started, whatever state it is in.
-restart_unit() { if printf '%s\n' "$RUNNING" | grep -qxF "$1"; then tell restart "$1"; else tell try-restart "$1"; fi; }
-reload_unit() { tell try-reload-or-restart "$1"; }
+# One that is to run, or that ran before the step, is started whatever state it is in.
+is_to_run() { printf '%s\n' "$RUNNING" | cat - active | grep -qxF "$1"; }
+restart_unit() { if is_to_run "$1"; then tell restart "$1"; else tell try-restart "$1"; fi; }
+reload_unit() { if is_to_run "$1"; then tell reload-or-restart "$1"; else tell try-reload-or-restart "$1"; fi; }
 start_unit() { tell start "$1"; }
 
 # Whatever a reboot would have done.
@@ -109,12 +126,15 @@ take_effect() {
 # A unit that keeps crashing is active for a moment each time, and has another invocation each time.
 state_of() { systemctl show --property ActiveState,InvocationID "$(known_as "$1")" | sort | tr '\n' ' '; }
 has_settled() { case $(systemctl show --property SubState --value "$(known_as "$1")") in start* | stop* | reload*) false ;; esac; }
+# One that only ran, and is not enabled, does not come back from a reboot.
+may_rest() { [ -f rebooting ] || ! is_listed "$1" active || ! is_loaded "$(known_as "$1")"; }
 prove_unit() {
     within "$PATIENCE" has_settled "$1"
     state=$(state_of "$1")
     sleep 2
     case $state in
-    'ActiveState=active '* | 'ActiveState=inactive '*) [ "$(state_of "$1")" != "$state" ] || return 0 ;;
+    'ActiveState=active '*) [ "$(state_of "$1")" != "$state" ] || return 0 ;;
+    'ActiveState=inactive '*) [ "$(state_of "$1")" != "$state" ] || ! may_rest "$1" || return 0 ;;
     esac
     [ "$(systemctl show --property Type,Result --value "$1" | sort | tr '\n' ' ')" != 'oneshot success ' ] || return 0
     log_of "$1" | fail "$1 does not stay up"
@@ -123,6 +143,19 @@ prove_sysctl() {
     value=$(sysctl -n "${1%%=*}" 2>&1 | tr -s '\t ' '  ')
     [ "$value" = "${1#*=}" ] || fail "the sysctl ${1%%=*} is $value, not ${1#*=}" </dev/null
 }
+# Otherwise every later run would find the same work to do, and drain for it.
+prove_file() {
+    # shellcheck disable=SC2086 # The line is four plain words.
+    set -- $1
+    [ "$(checksum "$1")" = "$2" ] || fail "something on the host has written $1 again" </dev/null
+}
+prove_package() {
+    # shellcheck disable=SC2086 # A name, and a version if it is to have a certain one.
+    set -- $1
+    version=$(installed_version "$1")
+    [ "${version:-none}" = "${2:-$version}" ] ||
+        fail "the release wants the package $*, and the host then has ${version:-none of that name}" </dev/null
+}
 prove_module() { has_module "$1" || fail "the module $1 is not loaded" </dev/null; }
 # Nobody could mend a host that lets nobody in, and a reload leaves the old sshd listening.
 prove_sshd() { ! command -v sshd >/dev/null || [ ! -d /run/sshd ] || attempt "use sshd's configuration" sshd -t; }
@@ -130,10 +163,10 @@ prove_sshd() { ! command -v sshd >/dev/null || [ ! -d /run/sshd ] || attempt "us
 prove_machine() {
     doing "proving $MACHINE"
     each "$(printf '%s\n' "$ENABLES" "$RESTARTS" "$RELOADS" | sort -u)" prove_unit &&
+        each "$WRITES" prove_file && each "$WANTED" prove_package &&
         each "$SYSCTLS" prove_sysctl && each "$MODULES" prove_module && prove_sshd
 }
 
-forget_original() { rm -f "$MACHINES/original$1"; }
 record_machine() {
     place machine.json "$MACHINES/current.json" && each "$REMOVES" forget_original && rm -rf "$BLOBS"
 }
@@ -159,10 +192,12 @@ reinstate_unit() {
     case $1 in *' enabled:'*) enable_unit "${1% *}" || return 1 ;; esac
     case $1 in *:active) start_unit "${1% *}" ;; esac
 }
+may_disturb() { [ "$1" != etcd.service ] || ! quorum_needs_its_member || { spare_the_member && false; }; }
 restart_as_before() {
-    if grep -q "^$1 " units && ! grep -q "^$1 .*:active$" units; then return; fi
-    restart_unit "$1"
+    if grep -q "^$1 " units && ! is_listed "$1" active; then return; fi
+    may_disturb "$1" && restart_unit "$1"
 }
+reload_as_before() { may_disturb "$1" && reload_unit "$1"; }
 
 # Goes on after a failure. The system's updates stay, and so does a module.
 revert_machine() {
@@ -175,7 +210,8 @@ revert_machine() {
     systemctl daemon-reload
     each_regardless "$(cat sysctls)" set_sysctl || all=false
     each_regardless "$RESTARTS" restart_as_before || all=false
-    each_regardless "$RELOADS" reload_unit || all=false
+    each_regardless "$RELOADS" reload_as_before || all=false
     each_regardless "$(cat units)" reinstate_unit || all=false
-    $all
+    each_regardless "$(cat active)" prove_unit || all=false
+    $all && each "$(cat adopted)" forget_original
 }

@@ -19,7 +19,8 @@
 #                         ETCD_MARK, ETCD_PEERS, ETCD_AUTHORITY, ETCD_CERTIFICATE, ETCD_KEY,
 #                         STOPS_ETCD, and ONE_WAY for the last etcd member to get a new minor
 #   for the host itself:  what `machine.sh` and `reboot.sh` say. If that disrupts it, the kubelet
-#                         restarts too, and KUBELET_VERSION is set even without new BINARIES
+#                         restarts too, so KUBELET_VERSION is set even without new BINARIES, and
+#                         ETCD_URL where systemd runs a member
 
 change() {
     doing "saving what will change"
@@ -54,6 +55,8 @@ change() {
     fi
     let_the_kubelet_finish
     [ -z "$MACHINE" ] || change_machine || return 1
+    # A member that systemd runs is still up, and packages may have taken long.
+    [ -z "$ETCD_URL" ] || prove_peers || return 1
     if must_reboot; then
         boot_id >rebooting && sync rebooting || return 1
     elif [ -n "$MACHINE" ]; then
@@ -95,13 +98,7 @@ revert() {
     if [ -f stopped ] && [ -n "$CONTROL_PLANE" ]; then
         leave_service
         stop_api_server
-        if [ -z "$STOPS_ETCD" ]; then
-            :
-        elif member_is_healthy "$(url_of etcd)" && ! peers_are_healthy; then
-            echo "etcd was left running as it is, because the quorum needs it" >>cause
-        else
-            stop_etcd
-        fi
+        if [ -z "$STOPS_ETCD" ]; then :; elif quorum_needs_its_member; then spare_the_member; else stop_etcd; fi
         let_the_kubelet_finish
     fi
     # kubeadm restarts the kubelet itself when it changes this file.
@@ -112,7 +109,12 @@ revert() {
     if [ -f machine-changed ]; then
         revert_machine || whole=false
         # It has started with the new files, so only another start is sure to undo them.
-        if [ "$REBOOT" != no ] && has_rebooted_since booted; then
+        if [ "$REBOOT" = no ] || ! has_rebooted_since booted; then
+            :
+        elif quorum_needs_its_member; then
+            echo "it has its earlier files, but was not rebooted with them: the quorum needs its member of etcd" >>cause
+            whole=false
+        else
             stop_kubelet
             [ -z "$CONTROL_PLANE" ] || write_manifests undo || whole=false
             $whole || touch incomplete

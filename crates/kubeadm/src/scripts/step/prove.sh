@@ -18,6 +18,11 @@ read_credentials() {
 
 member_is_healthy() { ask etcd "$1/health" | grep -q '"health":"true"'; }
 peers_are_healthy() { each "$ETCD_PEERS" member_is_healthy; }
+quorum_needs_its_member() {
+    member=${ETCD_URL:-$(url_of etcd)}
+    [ -n "$member" ] && member_is_healthy "$member" 2>/dev/null && ! peers_are_healthy
+}
+spare_the_member() { echo "etcd was left running as it is, because the quorum needs it" >>cause; }
 
 # funicular proved quorum before the launch, but that may be minutes ago by now.
 prove_peers() {
