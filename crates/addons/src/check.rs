@@ -39,6 +39,12 @@ const LEFT_BEHIND: Rule = Rule::new(
     "The cluster has a release, and a bare version moves Kubernetes alone. Its add-ons and machine \
      configuration stay as they are, beside a Kubernetes that they were not released with.",
 );
+const NAME_REUSED: Rule = Rule::new(
+    Severity::Warning,
+    "release-name-reused",
+    "The cluster has had a release of this version with other contents, so the version no longer says what \
+     a cluster runs.",
+);
 const UNSEEN: Rule = Rule::new(
     Severity::Unknown,
     "release-unseen",
@@ -47,7 +53,8 @@ const UNSEEN: Rule = Rule::new(
 .waivable();
 
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
-    [&DEGRADED, &DRIFTED, &API_MISSING, &REFUSED, &UNREACHABLE, &LEFT_BEHIND, &UNSEEN].into_iter()
+    [&DEGRADED, &DRIFTED, &API_MISSING, &REFUSED, &UNREACHABLE, &LEFT_BEHIND, &NAME_REUSED, &UNSEEN]
+        .into_iter()
 }
 
 pub fn check(snapshot: &Snapshot, goal: Option<&Goal>) -> Vec<Finding> {
@@ -59,7 +66,8 @@ pub fn check(snapshot: &Snapshot, goal: Option<&Goal>) -> Vec<Finding> {
     for (id, installed) in &snapshot.components {
         findings.extend(degraded(snapshot, goal, id, installed));
         if !installed.drift.is_empty() && !snapshot.applied.contains(id) {
-            let remedy = "Put the change into the release, or let `funicular upgrade --release RELEASE` undo it.";
+            let remedy =
+                "An upgrade to the release undoes this. To keep it, put it into the release.";
             findings.push(DRIFTED.found(Problem::new(
                 &installed.record.component,
                 text::list(&installed.drift),
@@ -72,6 +80,15 @@ pub fn check(snapshot: &Snapshot, goal: Option<&Goal>) -> Vec<Finding> {
         Some(contents) => {
             findings.extend(unreachable(snapshot, goal, contents));
             findings.extend(unserved(snapshot, goal, contents));
+            let namesake = snapshot.release.history.iter().find(|it| it.version == contents.name);
+            if namesake.is_some_and(|it| it.digest != contents.digest) {
+                let message = format!("it has had a release {} with other contents", contents.name);
+                findings.push(NAME_REUSED.found(Problem::new(
+                    "cluster",
+                    message,
+                    "Give each change a new `version`.",
+                )));
+            }
             let remedy = "Correct the manifest. An object whose fields cannot be changed needs a new name, or deleting first.";
             let name = |id| contents.component(id).map_or(id, |it| &it.name);
             findings.extend(

@@ -14,6 +14,7 @@ use crate::Store;
 
 /// What the API says of an unknown field, or a value of the wrong type.
 pub const MISFIT: &str = "failed to create typed patch object";
+pub const UNSERVED: &str = "the cluster does not serve";
 
 pub struct Live<'a> {
     cluster: &'a dyn Reach,
@@ -77,12 +78,8 @@ impl<'a> Live<'a> {
     }
 
     async fn served(&self, api: &Api, name: &ObjectName) -> Result<Kind> {
-        let unserved = || {
-            Failure::transient(format!(
-                "the cluster does not serve {} in {}",
-                name.kind, name.api_version
-            ))
-        };
+        let unserved =
+            || Failure::transient(format!("{UNSERVED} {} in {}", name.kind, name.api_version));
         self.kind(api, &name.api_version, &name.kind).await?.ok_or_else(unserved)
     }
 

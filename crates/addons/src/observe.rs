@@ -10,6 +10,7 @@ use futures::StreamExt;
 use serde_json::Value;
 
 use crate::health::Health;
+use crate::live::{MISFIT, UNSERVED};
 use crate::record::{self, ComponentRecord, Entry};
 use crate::snapshot::{Installed, Snapshot};
 use crate::{Addons, Store, act};
@@ -17,8 +18,7 @@ use crate::{Addons, Store, act};
 const READS_AT_ONCE: usize = 8;
 const REHEARSAL: Duration = Duration::from_mins(2);
 /// What the API says of an object that it will never take.
-const REFUSED: [&str; 3] =
-    [" is invalid", crate::live::MISFIT, "cannot be imported into the current release"];
+const REFUSED: [&str; 3] = [" is invalid", MISFIT, "cannot be imported into the current release"];
 
 impl<S: Store> Addons<S> {
     /// `kubernetes` is the version of the oldest API server.
@@ -125,10 +125,15 @@ impl<S: Store> Addons<S> {
                 .iter()
                 .flat_map(|it| &it.provides)
                 .any(|it| it.api_version == name.api_version);
+            // No definition can add a kind to these, so one that is unknown is mistyped.
+            let is_built_in =
+                ["v1", "apps/v1", "batch/v1", "policy/v1", "rbac.authorization.k8s.io/v1"]
+                    .contains(&name.api_version.as_str());
             // A Job that cannot be changed is made afresh.
             if name.kind != "Job"
                 && let Err(failure) = self.store.rehearse(&act::as_applied(object)).await
-                && is_refusal(&failure, meets_this_api && !is_defined_here)
+                && (is_refusal(&failure, meets_this_api && !is_defined_here)
+                    || (is_built_in && failure.message.starts_with(UNSERVED)))
             {
                 refusals.push(act::without_secrets(&name, failure).message);
             }

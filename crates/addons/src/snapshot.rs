@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use funicular_core::{Component, Contents, Goal, Placement, Resource, Version};
+use funicular_core::{Component, Contents, Goal, ObjectName, Placement, Resource, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::health::Health;
@@ -84,7 +84,7 @@ impl Snapshot {
     /// The last level first, so that nothing loses what it stands on.
     pub(crate) fn dropped(&self, contents: &Contents) -> Vec<Dropped<'_>> {
         let kept: HashSet<_> =
-            contents.components.iter().flat_map(|it| &it.objects).map(|it| it.key()).collect();
+            contents.components.iter().flat_map(|it| &it.objects).map(ObjectName::key).collect();
         let mut dropped = Vec::new();
         for (id, Installed { record, .. }) in &self.components {
             // A chart that has only moved to another level is the same release of Helm's.

@@ -43,7 +43,12 @@ impl Snapshot {
                 level: it.record.level,
                 release: it.record.release.clone(),
                 available: it.health.is_available,
-                progressing: it.health.is_progressing || it.record.checksum.is_empty(),
+                progressing: it.health.is_progressing
+                    || it
+                        .record
+                        .conditions
+                        .iter()
+                        .any(|it| it.kind == "Progressing" && it.status == "True"),
                 degraded: it.health.trouble.is_some(),
                 message: it.health.trouble.as_deref().map(text::scrub),
                 drift: it.drift.iter().map(|it| text::scrub(it)).collect(),

@@ -26,6 +26,7 @@ const CRASH_LOOP_RESTARTS: i32 = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Workload {
     /// Of its first container.
     pub image: Option<Image>,
@@ -286,7 +287,9 @@ impl Workload {
         })
         .await?;
         unready.sort_by_key(|(_, container)| container.restart_count);
-        let Some((pod, ContainerStatus { name, restart_count, state, .. })) = unready.pop() else {
+        let Some((pod, ContainerStatus { name, restart_count, state, last_state, .. })) =
+            unready.pop()
+        else {
             return Ok(None);
         };
         let waiting = state.and_then(|state| state.waiting).unwrap_or_default();
@@ -303,7 +306,15 @@ impl Workload {
             LogParams { container: Some(name), tail_lines: Some(15), ..LogParams::default() };
         let log = call("read its log", pods.logs(&pod, &params)).await;
         let fate = if self.has_failed { "has failed" } else { "keeps crashing" };
-        Err(Failure::new(format!("pod {}/{pod} {fate}", self.namespace))
+        // Of these ends its log says nothing.
+        let cause =
+            last_state.and_then(|it| it.terminated).and_then(|it| match it.reason.as_deref()? {
+                "OOMKilled" => Some("it runs out of memory".to_owned()),
+                "StartError" | "ContainerCannotRun" => it.message,
+                _ => None,
+            });
+        let cause = cause.map(|it| format!(": {it}")).unwrap_or_default();
+        Err(Failure::new(format!("pod {}/{pod} {fate}{cause}", self.namespace))
             .detail(&log.unwrap_or_else(|failure| failure.message)))
     }
 }

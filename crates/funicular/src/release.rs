@@ -35,8 +35,8 @@ pub async fn open(
     let helm = &setup.helm();
     let opener =
         Opener { keys, helm, registries, knowledge: setup.knowledge(), cache: setup.downloads()? };
-    let opened = Box::pin(opener.open(source)).await?;
-    Ok(Opened { findings: Finding::weigh(opened.findings, &[].into()), ..opened })
+    let release = Box::pin(opener.open(source)).await?;
+    Ok(Opened { findings: Finding::weigh(release.findings, &[].into()), ..release })
 }
 
 /// A release that cannot be used is shown here, and the error is then how the command ends.

@@ -90,6 +90,19 @@ pub fn is_kubeadms(image: &Image) -> bool {
         && VERSIONED.iter().chain(&UNVERSIONED).any(|&it| it == image.short_name())
 }
 
+impl ChartKeys {
+    /// Of the folder or archive of the chart `name`, within the release.
+    pub(crate) fn place(&self, name: &str) -> String {
+        let usual = format!("charts/{name}");
+        self.chart
+            .as_ref()
+            .unwrap_or(&usual)
+            .trim_start_matches("./")
+            .trim_end_matches('/')
+            .to_owned()
+    }
+}
+
 impl Definition {
     pub fn new(version: &str, kubernetes: Version) -> Self {
         Self {
@@ -126,7 +139,7 @@ impl Definition {
         let definition = read.map_err(|mistake| {
             mistake.in_file(
                 Path::new(FILE),
-                "It needs only `version` and `kubernetes`, such as 1.34.3",
+                "It needs `version` and `kubernetes`, such as 1.34.3, and a `namespace` for each chart",
             )
         })?;
         definition.validate().map(|()| definition)

@@ -14,7 +14,7 @@ mod pin;
 mod render;
 mod rules;
 
-pub use archive::signature::{SigningKey, TrustedKeys, write_key_pair};
+pub use archive::signature::{PASSWORD, SigningKey, TrustedKeys, write_key_pair};
 pub use archive::{MEDIA_TYPE, Packed, pack};
 pub use blob::Blob;
 pub use definition::Definition;

@@ -242,9 +242,9 @@ async fn converse(
             }
         }
     };
-    let (sent, stdout, stderr) = tokio::join!(send, read(stdout), read(stderr));
+    let (fed, stdout, stderr) = tokio::join!(send, read(stdout), read(stderr));
     let (stdout, stderr) = (stdout?, String::from_utf8_lossy(&stderr?).into_owned());
-    Ok((sent, child.wait().await?.success(), Output { stdout, stderr }))
+    Ok((fed, child.wait().await?.success(), Output { stdout, stderr }))
 }
 
 async fn read(stream: Option<impl AsyncRead + Unpin>) -> Result<Vec<u8>, openssh::Error> {

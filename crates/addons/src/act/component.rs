@@ -80,7 +80,7 @@ impl<S: Store> Acting<'_, S> {
             Err(failure) => {
                 let _ =
                     self.record_failure(id, record, &failure, &cx.for_at_most(LAST_WORDS)).await;
-                return Err(failure.about(name).or_remedy("Mend it and run the same command, or upgrade to a release that mends it. No later level was begun."));
+                return Err(failure.about(name).or_remedy(format!("Mend it and run the same command, or upgrade to a release that mends it, with `--accept component-degraded-{name}`. No later level was begun.")));
             }
         }
         (record.release, record.checksum) = (release.clone(), component.checksum.clone());

@@ -250,9 +250,9 @@ pub enum Format {
     #[default]
     Text,
     Json,
-    /// For `check` only
+    /// For `check` and `release verify` only
     Markdown,
-    /// For `check` only
+    /// For `check` and `release verify` only
     Junit,
 }
 
@@ -260,7 +260,7 @@ pub enum Format {
 pub enum Part {
     /// Everything on the control-plane hosts, their kubelets included
     ControlPlane,
-    /// The workers and the add-ons; no API server restarts
+    /// The workers, and in an upgrade the add-ons; no API server restarts
     Nodes,
 }
 

@@ -7,7 +7,8 @@ use funicular_engine::Platform;
 use funicular_kubeadm::Kubeadm;
 use funicular_oci::Registries;
 use funicular_release::{
-    Blob, Definition, MEDIA_TYPE, Mirror, Opened, Opener, SigningKey, Sources, TrustedKeys,
+    Blob, Definition, MEDIA_TYPE, Mirror, Opened, Opener, PASSWORD, SigningKey, Sources,
+    TrustedKeys,
 };
 use serde_json::{Value, json};
 
@@ -31,8 +32,13 @@ pub async fn release(setup: &Setup, command: Release, flags: &flags::Registries)
         Release::Push { archive, name } => push(setup, &archive, &name, registries).await,
         Release::Keygen { name } => {
             let ([secret, public], id) = funicular_release::write_key_pair(&name)?;
+            let lock = if std::env::var(PASSWORD).is_ok() {
+                "with a password".into()
+            } else {
+                format!("with no password, as {PASSWORD} is not set")
+            };
             let sentence = format!(
-                "Wrote the key {id}. Sign with `--key {}`, and keep that file secret. Trust it with `--trusted-key {}`.",
+                "Wrote the key {id}, {lock}. Sign with `--key {}`, and keep that file secret. Trust it with `--trusted-key {}`.",
                 word(&secret),
                 word(&public)
             );
@@ -151,7 +157,9 @@ async fn capture(setup: &Setup, asked: &New, mirror: &Mirror) -> Result<Definiti
     // Of several versions of one image, the newest gets the plain name.
     let mut images = Vec::from_iter(images);
     images.sort_by_key(|image| std::cmp::Reverse(image.tag().map(|tag| tag.version)));
-    images.iter().for_each(|image| definition.add_image(image));
+    for image in &images {
+        definition.add_image(image);
+    }
     Ok(definition)
 }
 

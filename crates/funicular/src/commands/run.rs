@@ -81,6 +81,9 @@ fn closing(goal: &Goal, ending: &Ending, took: Duration) -> String {
         (Purpose::Operators | Purpose::Nodes, Outcome::Done, true) => {
             format!("Done: {}. This took {took}.", task(goal))
         }
+        (Purpose::Nodes, Outcome::Done, false) if goal.reboot.is_some() => {
+            "No node needs a reboot. Nothing was changed.".into()
+        }
         (Purpose::Operators | Purpose::Nodes, Outcome::Done, false) => {
             format!("There is no need to {}. Nothing was changed.", task(goal))
         }

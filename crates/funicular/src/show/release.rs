@@ -49,7 +49,7 @@ impl Page {
                 it.level.to_string(),
                 it.name.clone(),
                 place(it).into(),
-                it.objects.len().to_string(),
+                if it.objects.is_empty() { "-".into() } else { it.objects.len().to_string() },
                 chart,
             ]
         };
@@ -85,6 +85,10 @@ impl Page {
         };
         let title = self.style().bold().apply_to(title).to_string();
         self = self.gap().verbatim(&format!("{title}."));
+        if status.target.is_some() {
+            self =
+                self.line("", "`funicular upgrade --release` finishes that, or goes to another.");
+        }
         let row = |it: &ComponentStatus| {
             let conditions = [it.available, it.progressing, it.degraded]
                 .map(|holds| if holds { "True" } else { "False" }.to_owned());

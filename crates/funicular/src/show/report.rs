@@ -121,6 +121,7 @@ impl Summary {
             [self.from, self.target].map(|it| it.map_or("?".into(), |it| it.to_string()));
         match self.purpose {
             Purpose::Upgrade => match &self.task {
+                Some(release) if from == target => release.clone(),
                 Some(release) => format!("{from} to {target}, {release}"),
                 None => format!("{from} to {target}"),
             },

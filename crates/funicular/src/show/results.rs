@@ -181,7 +181,7 @@ impl Page {
             .map_or_else(|| "of unknown version".to_owned(), |version| version.to_string());
         let heading = match status.target {
             None => String::new(),
-            target if target == status.version => ", with an upgrade unfinished".into(),
+            target if target == status.version => ", with a change unfinished".into(),
             Some(target) => format!(", on its way to {target}"),
         };
         let pools = status

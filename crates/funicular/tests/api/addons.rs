@@ -133,8 +133,8 @@ impl Yard {
             knowledge: &knowledge,
             cache: folder.join("cache"),
         };
-        let opened = opener.open(&folder.to_string_lossy()).await?;
-        let payload = Rc::new(opened.payload.with_context(|| format!("{:#?}", opened.findings))?);
+        let release = opener.open(&folder.to_string_lossy()).await?;
+        let payload = Rc::new(release.payload.with_context(|| format!("{:#?}", release.findings))?);
         let mut servers = Servers(Vec::new());
         for desk in [&self.desk].into_iter().chain(&self.stale) {
             servers.0.push(Login::new(Some(&desk.server.kubeconfig()), None).await?);
@@ -304,7 +304,9 @@ fn a_failing_add_on_stops_later_levels_and_blocks_the_next_release_until_it_is_a
 
     let immutable = sound.replace(r#""app":"web""#, r#""app":"other""#);
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: key}, data: {a: [hunter2]}}";
-    for refused in [&immutable, &sound.replace("replicas", "replikas"), secret] {
+    let (field, kind) =
+        (sound.replace("replicas", "replikas"), sound.replace("Deployment", "Deploymnt"));
+    for refused in [&immutable, &field, &kind, secret] {
         let said = yard.upgrade("version: '3'", &[("30_web", refused)])?;
         assert!(said.starts_with("component-refused") && !said.contains("hunter2"), "{said}");
     }

@@ -137,6 +137,12 @@ fn f4_each_fault_of_a_rendered_release_is_named_with_its_file() {
         (other, pod("{{ images.cni }}"), "3 release-invalid FILE"),
         ("manifests/cni.yaml", String::new(), "3 release-invalid FILE"),
         ("manifests/README.md", "words".into(), "0"),
+        ("notes/a.yaml", "words".into(), "0"),
+        ("manifest/0000_10_a.yaml", String::new(), "3 release-invalid manifest"),
+        ("Machine_Config/a.yaml", String::new(), "3 release-invalid Machine_Config"),
+        ("0000_10_a.yaml", String::new(), "3 release-invalid FILE"),
+        ("charts/a/Chart.yaml", String::new(), "3 release-invalid charts/a"),
+        ("machine-config/files/a", "untrusted comment: minisign encrypted secret key\nRW".into(), "3 release-invalid FILE"),
         (FRAGMENT, "file: []".into(), "3 release-invalid FILE:1"),
         (FRAGMENT, "files: [{path: /etc/../x, content: a}]".into(), "3 release-invalid FILE"),
         (FRAGMENT, "files: [{path: '/etc/a b', content: a}]".into(), "3 release-invalid FILE"),
@@ -188,6 +194,11 @@ fn once_a_key_is_trusted_only_what_it_signed_is_taken() {
     ] {
         assert_eq!(bench.verify(refused), "3 release-untrusted release", "{refused}");
     }
+    // Signed on another machine.
+    bench.tar("-xf r.tar contents.json.minisig");
+    bench.tar("-rf unsigned.tar contents.json.minisig");
+    assert_eq!(bench.verify("unsigned.tar --trusted-key ours.pub"), "0");
+
     fs::write(bench.path("funicular.yaml"), "releases: {trustedKeys: theirs.pub}").unwrap();
     assert_eq!(bench.verify("r.tar"), "3 release-untrusted release");
     bench.succeed("release pack r.tar --thin --key theirs.key --out r.tar");

@@ -120,7 +120,7 @@ impl Acting<'_> {
             inputs.set("STAGED", format!("{}{own}", scripts::STAGED));
         }
         if let Some(version) = step.etcd_service {
-            self.etcd_service_inputs(&mut inputs, host, version)?;
+            etcd_service_inputs(&mut inputs, host, version)?;
         }
         if let (Some(plane), Some(restart)) = (&host.control_plane, step.restart) {
             control_plane_inputs(&mut inputs, plane, &step.manifests);
@@ -155,30 +155,6 @@ impl Acting<'_> {
         let saved = inputs.saved.join("\n");
         inputs.set("FILES", saved);
         Ok(inputs)
-    }
-
-    fn etcd_service_inputs(
-        &self,
-        inputs: &mut Inputs,
-        host: &Host,
-        version: Version,
-    ) -> Result<()> {
-        let service =
-            host.etcd.as_ref().filter(|_| host.staged.contains_key(&staged_etcd(version, "etcd")));
-        let service =
-            service.ok_or_else(|| Failure::new(format!("{}: etcd is not staged", host.name)))?;
-        let mut binaries = Vec::new();
-        for (name, installed) in &service.binaries {
-            let staged = staged_etcd(version, name);
-            if let Some(sha256) = host.staged.get(&staged) {
-                inputs.expect(sha256, &staged);
-                binaries.push(format!("{staged}={installed}"));
-            }
-        }
-        inputs.set("ETCD_VERSION", version);
-        inputs.set("BINARIES", binaries.join("\n"));
-        inputs.set("STAGED", staged_etcd(version, ""));
-        Ok(())
     }
 
     /// How to ask the member that systemd runs on the host, if there is one, and its peers.
@@ -233,6 +209,25 @@ impl Acting<'_> {
             },
         );
     }
+}
+
+fn etcd_service_inputs(inputs: &mut Inputs, host: &Host, version: Version) -> Result<()> {
+    let service =
+        host.etcd.as_ref().filter(|_| host.staged.contains_key(&staged_etcd(version, "etcd")));
+    let service =
+        service.ok_or_else(|| Failure::new(format!("{}: etcd is not staged", host.name)))?;
+    let mut binaries = Vec::new();
+    for (name, installed) in &service.binaries {
+        let staged = staged_etcd(version, name);
+        if let Some(sha256) = host.staged.get(&staged) {
+            inputs.expect(sha256, &staged);
+            binaries.push(format!("{staged}={installed}"));
+        }
+    }
+    inputs.set("ETCD_VERSION", version);
+    inputs.set("BINARIES", binaries.join("\n"));
+    inputs.set("STAGED", staged_etcd(version, ""));
+    Ok(())
 }
 
 fn kubelet_inputs(

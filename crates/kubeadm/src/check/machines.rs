@@ -105,7 +105,7 @@ fn edited(work: &Work) -> Vec<Problem> {
     }
     let problem = |((path, how, diff), hosts): (_, String)| {
         let remedy = format!(
-            "Put the change into the release, or undo it. Otherwise a copy stays under {ROOT}/machine/edited."
+            "Put the change into the release, or undo it. Otherwise a copy of any edited file stays under {ROOT}/machine/edited."
         );
         Problem::new(
             &hosts,

@@ -118,7 +118,7 @@ fn machines(work: &Work, actions: &[&Action]) -> Vec<String> {
         _ => false,
     };
     let reboots = format!(
-        "{} may reboot, once each. One that does not come back stops the run.",
+        "{} may reboot, at most once. One that does not come back stops the run.",
         text::count(rebooted.len(), "host")
     );
     let sentences = [

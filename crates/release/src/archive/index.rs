@@ -86,9 +86,13 @@ impl Index {
         {
             findings.push(altered(&name, "it is needed, and not listed"));
         }
-        let has_right_sums = parts
-            .get(SUMS)
-            .is_none_or(|it| it.blob.to_vec().is_ok_and(|it| it == sums(parts).as_bytes()));
+        // A signature may have been added since, by the `minisign` program.
+        let mut unsigned = parts.clone();
+        unsigned.remove(SIGNATURE);
+        let is_right = |listed: Vec<u8>| {
+            [parts, &unsigned].into_iter().any(|it| listed == sums(it).as_bytes())
+        };
+        let has_right_sums = parts.get(SUMS).is_none_or(|it| it.blob.to_vec().is_ok_and(is_right));
         if findings.is_empty() && !has_right_sums {
             findings.push(altered(SUMS, "it does not match the release's files"));
         }

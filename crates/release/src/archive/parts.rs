@@ -118,9 +118,17 @@ fn too_large(path: &Path, limit: &str) -> Failure {
         .remedy("Look for a wrong path, or for files that do not belong in it.")
 }
 
-/// Editors, version control and archivers leave hidden files about.
+/// The part of a source that a name at its top was meant to be, however it is spelt.
+pub fn meant(top: &str) -> Option<&'static str> {
+    let bare = |name: &str| name.to_ascii_lowercase().replace(['-', '_', ' ', 's'], "");
+    let by_name = SOURCES.into_iter().find(|it| bare(it) == bare(top));
+    by_name.or(top.starts_with("0000_").then_some("manifests"))
+}
+
+/// What is misnamed is read too, to be refused. Editors, version control and archivers leave hidden
+/// files about.
 fn is_source(name: &str) -> bool {
-    SOURCES.contains(&name.split('/').next().unwrap_or_default())
+    meant(name.split('/').next().unwrap_or_default()).is_some()
         && name.split('/').all(|part| !part.starts_with('.') || part == ".helmignore")
 }
 
@@ -204,11 +212,9 @@ fn entries(path: &Path, scratch: &Path) -> Result<BTreeMap<String, Blob>, Refusa
         let is_blank = to <= size
             && to - from <= SMALL
             && Blob::within(&file, from, to - from).to_vec()?.iter().all(|&byte| byte == 0);
-        if is_blank {
-            Ok(())
-        } else {
-            Err(io::Error::other("its padding or its end mark is wrong"))
-        }
+        is_blank
+            .then_some(())
+            .ok_or_else(|| io::Error::other("its padding or its end mark is wrong"))
     };
 
     let (mut blobs, mut end) = (BTreeMap::new(), 0);
@@ -224,7 +230,8 @@ fn entries(path: &Path, scratch: &Path) -> Result<BTreeMap<String, Blob>, Refusa
         require_blank(stop, end).map_err(damaged)?;
         if kind.is_dir() || kind.is_pax_global_extensions() {
             continue;
-        } else if !kind.is_file() {
+        }
+        if !kind.is_file() {
             return Err(unsafe_entry(&written, "this entry is a link or a device"));
         }
         let name: Vec<_> = written.split('/').filter(|part| !["", "."].contains(part)).collect();

@@ -10,7 +10,8 @@ use minisign::{KeyAlgorithm, KeyPair, PublicKey, SecretKey, SignatureBox};
 
 use crate::rules::{UNCHECKED, UNTRUSTED};
 
-const PASSWORD: &str = "FUNICULAR_KEY_PASSWORD";
+/// The variable that holds a key's password.
+pub const PASSWORD: &str = "FUNICULAR_KEY_PASSWORD";
 const LARGEST_KEY: usize = 64 << 10;
 
 #[derive(Default)]

@@ -49,8 +49,7 @@ impl Rendering<'_> {
                 "Use lower-case letters, digits and dashes, and a level below 1000.",
             ));
         }
-        let top = keys.chart.clone().unwrap_or_else(|| format!("charts/{name}"));
-        let top = top.trim_start_matches("./").trim_end_matches('/').to_owned();
+        let top = keys.place(name);
         let is_its = |path: &&String| **path == top || path.starts_with(&format!("{top}/"));
         let paths: Vec<_> =
             self.parts.keys().filter(is_its).filter(|_| top.starts_with("charts/")).collect();

@@ -156,7 +156,7 @@ impl Images {
                 let problem = Problem::new(
                     place,
                     format!("{image} is not pinned by a digest"),
-                    "Add @sha256:HEX to it, or pack the release.",
+                    "Add @sha256:HEX to it, or pack the release without --thin.",
                 );
                 self.findings.push(IMAGE_UNPINNED.found(problem));
             } else if is_packed && *is_always_pulled {

@@ -4,6 +4,7 @@ mod charts;
 mod images;
 mod machines;
 pub mod objects;
+mod strays;
 mod template;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -82,6 +83,7 @@ pub async fn all(
     };
     it.belongs_together(index.as_ref());
     it.images.add_listed(&definition);
+    it.strays();
     it.manifests();
     it.charts(helm).await;
     let machines = it.machines();

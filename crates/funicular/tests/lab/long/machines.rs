@@ -159,7 +159,7 @@ fn reboots_keep_the_quorum_resume_and_stop_at_a_host_that_stays_away() -> Result
     let site = start("3+2")?;
     let (lab, ledger) = (&site.lab, site.lab.ledger()?);
     let mut boots = on_each(lab, BOOT)?;
-    site.expect("nodes reboot --if-required --yes", 0, &["There is no need"])?;
+    site.expect("nodes reboot --if-required --yes", 0, &["No node needs a reboot"])?;
 
     lab.host("cp3").run(
         "mv /etc/kubernetes/manifests/etcd.yaml /root; while pgrep -x etcd; do sleep 1; done",
