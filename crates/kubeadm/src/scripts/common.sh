@@ -11,6 +11,18 @@ die() {
     exit 1
 }
 
+name_full_disks() {
+    for place in "$ROOT" /etc; do
+        df -Pk "$place" 2>/dev/null | {
+            read -r _ && read -r _ _ _ free _ && [ "$free" -lt 16384 ] &&
+                echo "the disk that holds $place is full: $free KiB are free, and a step needs 16 MiB"
+        } || true
+    done
+}
+
+# Any write can be the first to meet a full disk, and the shell calls that "I/O error".
+trap '[ $? -eq 0 ] || name_full_disks >&2' EXIT
+
 # Prints a file's SHA-256. openssl uses the processor's own instructions, and is some five times as
 # fast as coreutils.
 checksum() {

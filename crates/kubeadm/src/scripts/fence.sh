@@ -9,6 +9,9 @@ if [ -s "$ROOT/fence" ]; then
         die "a newer funicular run ($seen_holder) has taken over this host"
     fi
 fi
-printf 'v1 %s %s\n' "$FENCE" "$HOLDER" >"$ROOT/fence.new"
-sync "$ROOT/fence.new"
-mv "$ROOT/fence.new" "$ROOT/fence"
+# Only a change is written, so that a run can still tidy up once the disk is full.
+if [ "${seen:-} ${seen_holder:-}" != "$FENCE $HOLDER" ]; then
+    printf 'v1 %s %s\n' "$FENCE" "$HOLDER" >"$ROOT/fence.new"
+    sync "$ROOT/fence.new"
+    mv "$ROOT/fence.new" "$ROOT/fence"
+fi

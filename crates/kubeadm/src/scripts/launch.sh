@@ -2,11 +2,7 @@
 # In: ID; UNCHANGED, checksums of the files that the step was planned from; and as arguments the
 # step's files, in pairs of name and content.
 [ ! -d "$STEP" ] || die "an earlier step is still under way on this host"
-# A step that cannot write can neither finish nor revert, and the shell calls a full disk "I/O error".
-for place in "$ROOT" /etc; do
-    free=$(df -Pk "$place" | { read -r _ && read -r _ _ _ free _ && echo "$free"; })
-    [ "$free" -ge 16384 ] || die "the disk that holds $place is full: $free KiB are free, and a step needs 16 MiB"
-done
+[ -z "$(name_full_disks)" ] || die "a step that cannot write could neither finish nor revert"
 printf '%s' "$UNCHANGED" | while read -r expected path; do
     has_checksum "$expected" "$path" && continue
     # So that the next run stages it afresh, and whatever may have been damaged with it.

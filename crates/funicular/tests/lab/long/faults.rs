@@ -152,6 +152,7 @@ fn a_disk_that_fills_mid_run_is_named_and_loses_no_write() -> Result<()> {
     run.until(&["step-failed", "w2", "/var/lib/funicular is full"])?;
     assert_eq!(run.finish()?, Some(1));
     assert!(proof::running(lab, "1.33.4")?.contains("w2 kubelet"));
+    assert_eq!(proof::cordoned(lab)?, "");
 
     lab.host("w2").run("systemctl stop filler; rm /var/filler")?;
     site.expect("upgrade --to 1.34.3 --yes", 0, &["The cluster is at 1.34.3"])?;
