@@ -2,7 +2,8 @@
 //!
 //! A [`Lab`] is a kubeadm cluster whose hosts are sets of namespaces, each with its own systemd,
 //! sshd, containerd and kubelet. An [`ApiServer`] is a control plane alone, as plain processes.
-//! Both install and cache what they need. `docs/lab.md` is the manual.
+//! Both install and cache what they need. A [`StandIn`] only plays clusters, by the thousand.
+//! `docs/lab.md` is the manual.
 //!
 //! ```no_run
 //! use funicular_lab::{Lab, Spec};
@@ -38,6 +39,7 @@ mod running;
 mod sandbox;
 mod software;
 mod spec;
+mod stand_in;
 mod state;
 mod wait;
 
@@ -55,8 +57,10 @@ pub use probe::{Loss, Probe, ProbeReport, Tally};
 pub use running::Process;
 pub use software::etcd::{etcd_binary, etcd_tags, etcdctl_binary, newest_etcd};
 pub use software::helm::helm_binary;
+pub use software::kubernetes::kubectl_binary;
 pub use software::oc::oc_binary;
 pub use software::prometheus::prometheus_binary;
 pub use software::{KUBERNETES_VERSIONS, OLDER_KUBERNETES_VERSIONS};
 pub use spec::{Shape, Spec};
+pub use stand_in::{Cluster as PlayedCluster, Fault, StandIn};
 pub use wait::{interrupt_flag, wait_for};

@@ -30,18 +30,22 @@ pub enum Profile {
 
 /// Builds the `funicular` binary and returns its path.
 pub fn build_funicular(profile: Profile) -> Result<PathBuf> {
+    build("funicular", "funicular", profile)
+}
+
+pub fn build(package: &str, program: &str, profile: Profile) -> Result<PathBuf> {
     let output = command()
-        .args(["build", "--locked", "--package=funicular"])
+        .args(["build", "--locked", "--package", package, "--bin", program])
         .args((profile == Profile::Release).then_some("--release"))
         .arg("--message-format=json-render-diagnostics")
         .stderr(Stdio::inherit())
         .output()
         .context("cannot run cargo")?;
-    ensure!(output.status.success(), "funicular does not build");
+    ensure!(output.status.success(), "{program} does not build");
     String::from_utf8_lossy(&output.stdout)
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-        .filter(|message| message["target"]["name"] == "funicular")
+        .filter(|message| message["target"]["name"] == program)
         .find_map(|message| message["executable"].as_str().map(PathBuf::from))
-        .context("cargo built no program named funicular")
+        .with_context(|| format!("cargo built no program named {program}"))
 }

@@ -11,7 +11,7 @@ use crate::cargo;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Also run the lab tests under `long::`
+    /// Also run the tests under `long::`
     #[arg(long)]
     all: bool,
     /// Run only the tests whose names contain this
@@ -27,7 +27,8 @@ struct Tier {
 
 fn tiers(all: bool) -> [Tier; 3] {
     // Lab tests take turns, because one cluster keeps a small machine busy.
-    let mut lab = vec!["--test", "lab", "--", "--ignored", "--test-threads", "1"];
+    let mut lab =
+        vec!["--test", "lab", "--test", "fleet", "--", "--ignored", "--test-threads", "1"];
     if !all {
         lab.extend(["--skip", "long::"]);
     }

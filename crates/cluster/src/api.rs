@@ -1,10 +1,9 @@
 //! A connection to one Kubernetes server. Every request has a deadline, and none is retried here.
 
 use std::fmt::{Debug, Display};
-use std::path::Path;
 use std::time::Duration;
 
-use funicular_core::{Failure, Result, Version};
+use funicular_core::{Failure, Result, Version, text};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
@@ -13,17 +12,20 @@ use kube::client::{Body, ConfigExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 
-use crate::login;
+use crate::kubeconfig::only_embedded;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// For questions that a healthy process answers from memory.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+/// A refusal that is no `Status` is quoted, and may be any page at all.
+const LONGEST_REFUSAL: usize = 8000;
 pub(crate) const NOT_LOGGED_IN: &str = "the credentials are expired or unknown";
 pub(crate) const PAGE: u32 = 500;
 
 #[derive(Clone)]
 pub struct Api {
     pub(crate) client: kube::Client,
+    probe_timeout: Duration,
 }
 
 /// A client certificate and the authority to trust. It has no `Debug`, so that it cannot be
@@ -43,24 +45,14 @@ pub enum Trust {
 }
 
 impl Credentials {
-    /// Takes only the embedded certificates from a kubeconfig. It comes from another machine, so it
-    /// must not be able to name a command to run or a file to read on this one.
+    /// Takes only the embedded certificates from a kubeconfig.
     pub async fn embedded_in(kubeconfig: &str) -> Result<Self> {
         // The parser's errors quote the text, which holds a private key.
         let unusable =
             || Failure::new("it does not hold an embedded client certificate and authority");
-        let mut file = Kubeconfig::from_yaml(kubeconfig).map_err(|_| unusable())?;
-        for named in &mut file.auth_infos {
-            let given = named.auth_info.take().unwrap_or_default();
-            let kept = named.auth_info.insert(kube::config::AuthInfo::default());
-            kept.client_certificate_data = given.client_certificate_data;
-            kept.client_key_data = given.client_key_data;
-        }
-        for named in &mut file.clusters {
-            let given = named.cluster.take().unwrap_or_default();
-            let kept = named.cluster.insert(kube::config::Cluster::default());
-            kept.server = Some("https://kubernetes".into());
-            kept.certificate_authority_data = given.certificate_authority_data;
+        let mut file = only_embedded(Kubeconfig::from_yaml(kubeconfig).map_err(|_| unusable())?);
+        for cluster in file.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+            (cluster.server, cluster.tls_server_name) = (Some("https://kubernetes".into()), None);
         }
         let config =
             kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
@@ -91,18 +83,19 @@ impl Api {
             .build::<_, Body>(connector);
         let service =
             tower::ServiceBuilder::new().layer(config.base_uri_layer()).service(transport);
-        Ok(Self { client: kube::Client::new(service, "default") })
+        Ok(Self { client: kube::Client::new(service, "default"), probe_timeout: PROBE_TIMEOUT })
     }
 
-    /// As kubectl would: `path`, else `$KUBECONFIG`, else `~/.kube/config`.
-    pub async fn from_kubeconfig(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
-        login::connect(login::read(path, context).await?)
+    /// A kubeconfig's server may be across a slow link, and one of hundreds being greeted at once.
+    pub(crate) fn distant(client: kube::Client) -> Self {
+        Self { client, probe_timeout: TIMEOUT }
     }
 
     /// What this API server says it is.
     pub async fn version(&self) -> Result<Version> {
         let info =
-            within(PROBE_TIMEOUT, "ask for its version", self.client.apiserver_version()).await?;
+            within(self.probe_timeout, "ask for its version", self.client.apiserver_version())
+                .await?;
         Version::reported(&info.git_version)
             .ok_or_else(|| Failure::new(format!("it calls its version {:?}", info.git_version)))
     }
@@ -124,10 +117,7 @@ impl Api {
             let failing: Vec<_> = failing.filter_map(|check| check.split(' ').next()).collect();
             match failing.as_slice() {
                 [] => failure.clone(),
-                names => Failure::transient(format!(
-                    "its checks fail: {}",
-                    funicular_core::text::list(names)
-                )),
+                names => Failure::transient(format!("its checks fail: {}", text::list(names))),
             }
         })
     }
@@ -143,7 +133,7 @@ impl Api {
     }
 
     async fn probe(&self, path: &str) -> Result<String> {
-        self.text(path, PROBE_TIMEOUT).await
+        self.text(path, self.probe_timeout).await
     }
 
     async fn text(&self, path: &str, limit: Duration) -> Result<String> {
@@ -214,14 +204,17 @@ async fn within<T>(
             let transient = matches!(status.code, 408..=410 | 429 | 500..);
             return Err(Failure {
                 transient,
-                ..Failure::new(format!("cannot {action}: {}", status.message))
+                ..Failure::new(format!(
+                    "cannot {action}: {}",
+                    text::shorten(&status.message, LONGEST_REFUSAL)
+                ))
             });
         }
         Ok(Err(error)) => Failure::cannot(&action, &error).message,
         Err(_) => format!("cannot {action}: no answer in {}s", limit.as_secs()),
     };
     // Through a tunnel, a refused connection looks like one that closed at once.
-    let closed = ["tls handshake eof", "Broken pipe", "Connection reset"]
+    let closed = ["tls handshake eof", "Broken pipe", "Connection reset", "close_notify"]
         .iter()
         .any(|sign| cause.contains(sign));
     Err(Failure::transient(if closed {

@@ -1,72 +1,65 @@
 //! Reaching a cluster through a kubeconfig, for longer than its token may last.
 
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use funicular_core::{Failure, Result};
 use funicular_policy::{ObjectQuery, Objects};
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use serde_json::Value;
 use x509_parser::pem::Pem;
 
-use crate::Api;
 use crate::api::NOT_LOGGED_IN;
+use crate::kubeconfig::unusable;
+use crate::restraint::restrain;
+use crate::{Api, Kubeconfig};
 
-const REMEDY: &str =
-    "Pass an inventory, as in -i inventory.ini, or a working kubeconfig with --kubeconfig.";
+/// More than one cluster's work has use for.
+const CONNECTIONS: usize = 32;
 
 /// kube renews the tokens of plugins and token files. One that stands in the kubeconfig is renewed
-/// by a person, so the file is read again when the server refuses it.
+/// by a person, so the kubeconfig is read again when the server refuses it.
 pub struct Login {
-    path: Option<PathBuf>,
-    context: Option<String>,
+    kubeconfig: Kubeconfig,
+    connections: usize,
     server: http::Uri,
-    api: Mutex<Api>,
+    present: Mutex<(kube::Config, Api)>,
 }
 
-pub(crate) async fn read(path: Option<&Path>, context: Option<&str>) -> Result<kube::Config> {
-    let file =
-        path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(|error| match error {
-            KubeconfigError::ReadConfig(cause, path) => {
-                Failure::cannot(format!("read the kubeconfig {}", path.display()), &cause)
-                    .remedy(REMEDY)
-            }
-            // The parser's errors quote the text, which holds credentials.
-            _ => Failure::new("the kubeconfig is missing or malformed").remedy(REMEDY),
-        })?;
-    let options = KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
-    let mut config = kube::Config::from_custom_kubeconfig(file, &options)
-        .await
-        .map_err(|error| unusable(&error))?;
-    config.default_retry = false;
-    Ok(config)
-}
-
-pub(crate) fn connect(config: kube::Config) -> Result<Api> {
-    Ok(Api { client: config.try_into().map_err(|error: kube::Error| unusable(&error))? })
-}
-
-fn unusable(error: &dyn std::error::Error) -> Failure {
-    Failure::cannot("use the kubeconfig", error).remedy(REMEDY)
+async fn connect(config: kube::Config, connections: usize) -> Result<Api> {
+    let has_plugin = config.auth_info.exec.is_some() || config.auth_info.auth_provider.is_some();
+    let build = move || config.try_into().map_err(|error: kube::Error| unusable(&error));
+    // kube waits for a plugin without yielding, and one that hangs must hold up nothing else.
+    let client = if has_plugin { funicular_engine::apart(build).await } else { build() };
+    Ok(Api::distant(restrain(client?, connections)))
 }
 
 impl Login {
     pub async fn new(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
-        let config = read(path, context).await?;
-        Ok(Self {
-            path: path.map(Path::to_owned),
-            context: context.map(str::to_owned),
-            server: config.cluster_url.clone(),
-            api: Mutex::new(connect(config)?),
-        })
+        Self::over(CONNECTIONS, Kubeconfig::file(path, context)).await
+    }
+
+    /// With at most so many requests under way at once.
+    pub async fn over(connections: usize, kubeconfig: Kubeconfig) -> Result<Self> {
+        let config = kubeconfig.read(false).await?;
+        let (server, api) =
+            (config.cluster_url.clone(), connect(config.clone(), connections).await?);
+        Ok(Self { kubeconfig, connections, server, present: Mutex::new((config, api)) })
     }
 
     pub fn host(&self) -> &str {
         self.server.host().unwrap_or_default()
     }
 
+    pub fn server(&self) -> String {
+        funicular_core::text::scrub(&self.server.to_string())
+    }
+
     pub fn api(&self) -> Api {
-        self.api.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.present().1.clone()
+    }
+
+    fn present(&self) -> MutexGuard<'_, (kube::Config, Api)> {
+        self.present.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether this is the server's refusal of the credentials.
@@ -80,8 +73,9 @@ impl Login {
             Err(failure) if Self::has_lapsed(&failure) => {}
             result => return result,
         }
-        let api = connect(self.read_again().await?)?;
-        *self.api.lock().unwrap_or_else(PoisonError::into_inner) = api.clone();
+        let config = self.read_again().await?;
+        let api = connect(config.clone(), self.connections).await?;
+        *self.present() = (config, api.clone());
         work(&api).await.map_err(|failure| {
             if !Self::has_lapsed(&failure) {
                 return failure;
@@ -93,7 +87,7 @@ impl Login {
 
     /// The same user at another of the cluster's servers, for which `authorities` (PEM) vouch too.
     pub async fn at(&self, host: &str, authorities: &str) -> Result<Api> {
-        let mut config = self.read_again().await?;
+        let mut config = self.present().0.clone();
         let url = http::Uri::builder().scheme("https").authority(host).path_and_query("/").build();
         config.cluster_url =
             url.map_err(|error| Failure::cannot(format!("reach {host}"), &error))?;
@@ -101,14 +95,12 @@ impl Login {
         for authority in Pem::iter_from_buffer(authorities.as_bytes()).map_while(Result::ok) {
             config.root_cert.get_or_insert_default().push(authority.contents);
         }
-        connect(config)
+        connect(config, self.connections).await
     }
 
     /// Logging in to another cluster moves the current context, which a run must not follow.
     async fn read_again(&self) -> Result<kube::Config> {
-        let config = read(self.path.as_deref(), self.context.as_deref())
-            .await
-            .map_err(Failure::into_transient)?;
+        let config = self.kubeconfig.read(true).await.map_err(Failure::into_transient)?;
         if config.cluster_url != self.server {
             return Err(Failure::transient(format!(
                 "the kubeconfig now leads to another cluster; log in to {} again",

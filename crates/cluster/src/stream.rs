@@ -30,6 +30,7 @@ impl Api {
     pub async fn download(&self, path: &str, to: &mut impl Write) -> Result<()> {
         let action = &format!("get {path}");
         let request = http::Request::get(path)
+            .extension(crate::restraint::Download)
             .body(Vec::new())
             .map_err(|error| Failure::cannot(action, &error))?;
         let mut answer = Box::pin(call(action, self.client.request_stream(request)).await?);

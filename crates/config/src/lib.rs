@@ -4,6 +4,7 @@
 //! descriptions.
 
 mod file;
+pub mod fleet;
 mod gates;
 mod hooks;
 mod openshift;

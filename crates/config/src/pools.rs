@@ -104,7 +104,7 @@ schema!(MaxUnavailable, "MaxUnavailable", |_| {
 
 #[derive(Deserialize)]
 #[serde(try_from = "Shape<String>")]
-struct CanariesKey(Canaries);
+pub struct CanariesKey(pub Canaries);
 
 impl TryFrom<Shape<String>> for CanariesKey {
     type Error = &'static str;

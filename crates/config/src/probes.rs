@@ -64,6 +64,15 @@ pub struct ServerKeys {
     ca_file: Option<PathBuf>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct WebhookKeys {
+    url: Parsed<Address>,
+    bearer_token: Option<Token>,
+    headers: Option<BTreeMap<String, HeaderValue>>,
+    ca_file: Option<PathBuf>,
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Expect")]
@@ -138,6 +147,12 @@ impl PromqlKeys {
 impl ServerKeys {
     pub fn into_endpoint(self, folder: Folder) -> Result<Endpoint> {
         endpoint(self.url.0, self.bearer_token, None, self.ca_file, folder)
+    }
+}
+
+impl WebhookKeys {
+    pub fn into_endpoint(self, folder: Folder) -> Result<Endpoint> {
+        endpoint(self.url.0, self.bearer_token, self.headers, self.ca_file, folder)
     }
 }
 

@@ -106,6 +106,19 @@ pub enum Outcome {
     Aborted,
 }
 
+impl Happening {
+    /// What a step is busy with, if this says.
+    pub fn activity(&self) -> Option<String> {
+        match self {
+            Self::StepStarted { title: activity } | Self::Doing { message: activity } => {
+                Some(activity.clone())
+            }
+            Self::Waiting { what, reason } => Some(format!("waiting for {what}: {reason}")),
+            _ => None,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

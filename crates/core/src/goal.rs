@@ -56,6 +56,8 @@ pub enum Purpose {
     Operators,
     /// Kubernetes stays as it is, and its hosts are configured or rebooted.
     Nodes,
+    /// Images are pulled and a backup is taken, for an upgrade that is to come.
+    Prepare,
 }
 
 #[derive(Clone, Debug)]
@@ -105,6 +107,7 @@ impl Purpose {
             Self::Restore => "restore",
             Self::Operators => "work on operators",
             Self::Nodes => "work on nodes",
+            Self::Prepare => "preparation",
         }
     }
 }

@@ -20,6 +20,13 @@ const QUIET: Duration = Duration::from_secs(2);
 /// A wait that is stuck repeats its reason this often.
 const REMINDER: Duration = Duration::from_secs(30);
 
+const GAVE_UP: &str = "gave up after";
+
+/// Whether it is the end of a wait, and so says when but not why.
+pub fn ran_out_of_patience(failure: &Failure) -> bool {
+    failure.message.starts_with(GAVE_UP)
+}
+
 /// How long any one wait may last.
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {
@@ -52,6 +59,8 @@ pub struct Context {
     pub stop: Stop,
     /// The owner's gates, hooks and maintenance windows.
     pub policy: Rc<Policy>,
+    /// With one, no other cluster may be worked on.
+    pub cluster_id: Option<Rc<str>>,
     step: Option<StepId>,
     subject: Option<String>,
 }
@@ -103,7 +112,7 @@ impl Stop {
 impl Context {
     pub fn new(events: Events, patience: Patience, stop: Stop) -> Self {
         let (events, policy) = (Rc::new(events), Rc::default());
-        Self { events, patience, stop, policy, step: None, subject: None }
+        Self { events, patience, stop, policy, cluster_id: None, step: None, subject: None }
     }
 
     /// The same context, with waits that last `time` whether or not there is progress.
@@ -179,7 +188,7 @@ impl Context {
             if Instant::now() >= deadline {
                 let waited = text::duration(began.elapsed());
                 return Err(Failure::new(format!(
-                    "gave up after {waited} of waiting for {what}: {reason}"
+                    "{GAVE_UP} {waited} of waiting for {what}: {reason}"
                 )));
             }
             match timeout_at(deadline, look()).await {

@@ -3,7 +3,9 @@
 //! Deadlines follow tokio's clock and timestamps follow a clock that is passed in, so the same
 //! code runs in tests on virtual time.
 
+mod apart;
 mod context;
+mod database;
 mod events;
 mod gates;
 mod hooks;
@@ -14,7 +16,9 @@ mod sqlite;
 mod step;
 mod window;
 
-pub use context::{Context, Patience, Seen, Stop};
+pub use apart::apart;
+pub use context::{Context, Patience, Seen, Stop, ran_out_of_patience};
+pub use database::Database;
 pub use events::Events;
 pub use hooks::Hooked;
 pub use journal::{Journal, Run};
@@ -22,3 +26,4 @@ pub use platform::{Abortable, Actor, Holder, Identity, Occasion, Part, Platform,
 pub use scheduler::{StageEnd, run_stage};
 pub use sqlite::SqliteJournal;
 pub use step::confirm_earlier;
+pub use window::WINDOW;

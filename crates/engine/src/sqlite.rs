@@ -1,18 +1,15 @@
 //! The journal as one SQLite file.
 
 use std::any::Any;
-use std::fs::{File, TryLockError};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
-use funicular_core::{Event, Failure, Result, text};
+use funicular_core::{Event, Failure, Result};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{OptionalExtension, params};
 
-use crate::{Journal, Run};
+use crate::{Database, Journal, Run};
 
-/// Entry `n` takes the file from format `n` to `n + 1`. SQLite's `user_version` holds the format.
 const MIGRATIONS: &[&str] = &[
     "
     CREATE TABLE events (
@@ -29,88 +26,58 @@ const MIGRATIONS: &[&str] = &[
 ",
 ];
 
-pub struct SqliteJournal {
-    connection: Connection,
-    path: PathBuf,
-}
+pub struct SqliteJournal(Database);
 
 impl SqliteJournal {
-    /// Opens the file, creating or migrating it as needed.
     pub fn open(path: &Path) -> Result<Self> {
-        let connection = Connection::open(path).map_err(|error| unusable(path, &error))?;
-        let mut journal = Self { connection, path: path.to_owned() };
-        match journal.migrate().map_err(|error| unusable(path, &error))? {
-            format if format > MIGRATIONS.len() => Err(Failure::new(format!(
-                "the journal {} has format {format}, and this funicular reads up to {}",
-                path.display(),
-                MIGRATIONS.len()
-            ))
-            .remedy("Use the newer funicular that wrote it, or pass another --state-dir.")),
-            _ => Ok(journal),
-        }
-    }
-
-    /// Returns the format that the file had.
-    fn migrate(&mut self) -> rusqlite::Result<usize> {
-        self.connection.busy_timeout(Duration::from_secs(10))?;
-        // WAL lets `status` read during a run; FULL makes an intent survive a power cut.
-        self.connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")?;
-        let change =
-            self.connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-        let format: u32 = change.query_row("PRAGMA user_version", [], |row| row.get(0))?;
-        for (from, migration) in MIGRATIONS.iter().enumerate().skip(format as usize) {
-            change.execute_batch(&format!("{migration} PRAGMA user_version = {};", from + 1))?;
-        }
-        change.commit()?;
-        Ok(format as usize)
+        Database::open(path, "journal", MIGRATIONS).map(Self)
     }
 
     fn insert(&self, cluster: &str, run: &str, position: usize, event: &Event) -> Result<()> {
-        let event = serde_json::to_string(event).map_err(|error| unusable(&self.path, &error))?;
-        let inserted = self.connection.execute(
-            "INSERT INTO events SELECT ?1, ?2, ?3, ?4 WHERE ?3 =
-                (SELECT coalesce(max(position) + 1, 0) FROM events WHERE cluster = ?1 AND run = ?2)",
-            params![cluster, run, i64::try_from(position).unwrap_or(i64::MAX), event],
-        );
-        match inserted.map_err(|error| unusable(&self.path, &error))? {
+        let inserted = self.0.attempt(|| {
+            Ok(self.0.execute(
+                "INSERT INTO events SELECT ?1, ?2, ?3, ?4 WHERE ?3 =
+                    (SELECT coalesce(max(position) + 1, 0) FROM events WHERE cluster = ?1 AND run = ?2)",
+                params![cluster, run, i64::try_from(position)?, serde_json::to_string(event)?],
+            )?)
+        });
+        match inserted? {
             0 => Err(Failure::new(format!("another funicular has taken over run {run}"))
                 .remedy("Let it finish; `funicular status` shows how far it is.")),
             _ => Ok(()),
         }
     }
 
-    fn select_latest(&self, cluster: &str) -> Result<Option<Run>, Box<dyn std::error::Error>> {
+    fn select_latest(&self, cluster: &str) -> Result<Option<Run>> {
         let newest = "SELECT run FROM events WHERE cluster = ?1 AND position = 0
                       ORDER BY rowid DESC LIMIT 1";
-        let id = self.connection.query_row(newest, [cluster], |row| row.get::<_, String>(0));
-        id.optional()?.map(|id| self.select(cluster, id)).transpose()
+        let id = self
+            .0
+            .attempt(|| Ok(self.0.query_row(newest, [cluster], |row| row.get(0)).optional()?));
+        id?.map(|id| self.run(cluster, id)).transpose()
     }
 
     /// The cluster and the id of every run, the last to begin first.
     pub fn index(&self) -> Result<Vec<(String, String)>> {
-        let select = || {
+        self.0.attempt(|| {
             let firsts = "SELECT cluster, run FROM events WHERE position = 0 ORDER BY rowid DESC";
-            let mut select = self.connection.prepare(firsts)?;
-            select
-                .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
-                .collect::<rusqlite::Result<Vec<_>>>()
-        };
-        select().map_err(|error| unusable(&self.path, &error))
+            let mut select = self.0.prepare(firsts)?;
+            let rows = select.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?;
+            Ok(rows.collect::<rusqlite::Result<_>>()?)
+        })
     }
 
     pub fn run(&self, cluster: &str, id: String) -> Result<Run> {
-        self.select(cluster, id).map_err(|error| unusable(&self.path, &*error))
-    }
-
-    fn select(&self, cluster: &str, id: String) -> Result<Run, Box<dyn std::error::Error>> {
-        let mut select = self.connection.prepare(
-            "SELECT event FROM events WHERE cluster = ?1 AND run = ?2 ORDER BY position",
-        )?;
-        let mut events = Vec::new();
-        for text in select.query_map([cluster, &id], |row| row.get::<_, String>(0))? {
-            events.push(serde_json::from_str(&text?)?);
-        }
-        Ok(Run { id, events })
+        self.0.attempt(|| {
+            let mut select = self.0.prepare(
+                "SELECT event FROM events WHERE cluster = ?1 AND run = ?2 ORDER BY position",
+            )?;
+            let mut events = Vec::new();
+            for text in select.query_map([cluster, &id], |row| row.get::<_, String>(0))? {
+                events.push(serde_json::from_str(&text?)?);
+            }
+            Ok(Run { id, events })
+        })
     }
 }
 
@@ -126,39 +93,24 @@ impl Journal for SqliteJournal {
     }
 
     fn hold<'a>(&'a self, cluster: &'a str) -> LocalBoxFuture<'a, Result<Option<Box<dyn Any>>>> {
-        let path =
-            self.path.with_extension(format!("{}.lock", &text::sha256(cluster.as_bytes())[..16]));
-        async move {
-            let file = File::create(&path).map_err(|error| unusable(&path, &error))?;
-            match file.try_lock() {
-                Ok(()) => Ok(Some(Box::new(file) as Box<dyn Any>)),
-                Err(TryLockError::WouldBlock) => Ok(None),
-                Err(TryLockError::Error(error)) => Err(unusable(&path, &error)),
-            }
-        }
-        .boxed_local()
-    }
-
-    fn latest<'a>(&'a self, cluster: &'a str) -> LocalBoxFuture<'a, Result<Option<Run>>> {
-        async move { self.select_latest(cluster).map_err(|error| unusable(&self.path, &*error)) }
+        async move { Ok(self.0.lock(cluster)?.map(|file| Box::new(file) as Box<dyn Any>)) }
             .boxed_local()
     }
 
-    fn client(&self) -> LocalBoxFuture<'_, Result<String>> {
-        let id = self.connection.query_row("SELECT id FROM client", [], |row| row.get(0));
-        std::future::ready(id.map_err(|error| unusable(&self.path, &error))).boxed_local()
+    fn latest<'a>(&'a self, cluster: &'a str) -> LocalBoxFuture<'a, Result<Option<Run>>> {
+        async move { self.select_latest(cluster) }.boxed_local()
     }
-}
 
-fn unusable(path: &Path, error: &dyn std::error::Error) -> Failure {
-    Failure::new(format!("cannot use the journal {}: {error}", path.display())).remedy(
-        "Check that file and its disk, or pass another --state-dir: a run resumes without it.",
-    )
+    fn client(&self) -> LocalBoxFuture<'_, Result<String>> {
+        let id = || Ok(self.0.query_row("SELECT id FROM client", [], |row| row.get(0))?);
+        std::future::ready(self.0.attempt(id)).boxed_local()
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use funicular_core::{Happening, SCHEMA};
+    use rusqlite::Connection;
 
     use super::*;
 

@@ -9,6 +9,9 @@ use crate::Context;
 /// The wall clock can jump, as when a laptop wakes, so no sleep is trusted for longer than this.
 const NAP: Duration = Duration::from_secs(20);
 
+/// What a run says that it waits for, between two stages.
+pub const WINDOW: &str = "a maintenance window";
+
 impl Context {
     pub fn window_is_open(&self) -> bool {
         self.policy.windows.is_open(self.events.now())
@@ -24,7 +27,7 @@ impl Context {
             })?;
             if announced.replace(opening.timestamp()) != Some(opening.timestamp()) {
                 self.tell(Happening::Waiting {
-                    what: "a maintenance window".into(),
+                    what: WINDOW.into(),
                     reason: format!("the next opens {}", opening.strftime("%a %F %H:%M %Z")),
                 })
                 .await;

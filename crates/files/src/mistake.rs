@@ -17,7 +17,16 @@ pub struct Mistake {
 /// An empty file gives the default.
 pub fn yaml<T: DeserializeOwned + Default>(text: &str) -> Result<T, Mistake> {
     // Without strict booleans, a group named `no` would become `false`.
-    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+    let options = serde_saphyr::options! {
+        with_snippet: false,
+        strict_booleans: true,
+        // A fleet's file has thousands of entries, which may all share one anchor.
+        budget: serde_saphyr::budget! {
+            max_nodes: 250_000 + text.len(),
+            max_events: 1_000_000 + text.len(),
+            enforce_alias_anchor_ratio: false,
+        },
+    };
     let read = serde_saphyr::from_str_with_options::<Option<T>>(&untabify(text), options);
     read.map(Option::unwrap_or_default).map_err(|error| Mistake::from(&error))
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod fleet;
 mod offline;
 mod openshift;
 mod operators;
@@ -14,9 +15,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use funicular_core::{Failure, Outcome, Verdict};
 
-use crate::arguments::operators::Operators;
-use crate::arguments::release::Release;
-use crate::arguments::{Arguments, Command, Etcd, Format};
+use crate::arguments::{Arguments, Command, Etcd};
 use crate::commands::interruptibly;
 
 /// The exit statuses that scripts depend on.
@@ -55,19 +54,7 @@ fn main() -> ExitCode {
     let Arguments { common, command } = Arguments::parse();
     let format = common.output;
     let run = async {
-        if matches!(format, Format::Markdown | Format::Junit)
-            && !matches!(
-                command,
-                Command::Check(_)
-                    | Command::Operators { command: Operators::Check { .. }, .. }
-                    | Command::Release { command: Release::Verify { .. }, .. }
-            )
-        {
-            return Err(Failure::new(
-                "only `check` and `release verify` can write Markdown or JUnit",
-            )
-            .remedy("Use -o text or -o json."));
-        }
+        command.require_format(format)?;
         let setup = || setup::Setup::new(common);
         match command {
             Command::Check(asked) => interruptibly(commands::check(&setup()?, &asked)).await,
@@ -95,6 +82,9 @@ fn main() -> ExitCode {
                 interruptibly(commands::release(&setup()?, command, &registries)).await
             }
             Command::Nodes(command) => Box::pin(commands::nodes(&setup()?, command)).await,
+            Command::Fleet { command, members } => {
+                Box::pin(commands::fleet(&setup()?, *command, &members)).await
+            }
             Command::Inventory => commands::inventory(&setup()?, format).await,
             Command::Knowledge => setup().map(|_| commands::knowledge()),
             Command::Schema => Ok(commands::schema()),

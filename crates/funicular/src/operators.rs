@@ -40,12 +40,6 @@ impl Origin {
     }
 }
 
-pub fn library(setup: &Setup, flags: &Sources) -> Library {
-    let config = setup.for_operators();
-    let named = if flags.catalog.is_empty() { &config.catalogs } else { &flags.catalog };
-    Library::new(named.clone(), setup.registries(&flags.plain_http, flags.no_registries))
-}
-
 /// Over SSH if hosts are named, and else by the kubeconfig. With a name for people.
 pub async fn connect(setup: &Setup) -> Result<(Box<dyn Reach>, String)> {
     setup.require_cluster()?;
@@ -67,7 +61,7 @@ pub fn together<'a, P: Hosting>(
     let operators = Operators::new(
         cluster,
         "the cluster".into(),
-        library(setup, flags),
+        setup.library(flags),
         Wish::to(funicular_operators::Verb::Accompany(Vec::new())),
         setup.repairs()?,
     );

@@ -34,7 +34,7 @@ use futures::StreamExt;
 
 pub use action::Action;
 pub use capture::Capture;
-pub use check::{POOL_LEFT_BEHIND, UNDER_WAY, rules};
+pub use check::{POOL_LEFT_BEHIND, UNDER_WAY, rules, says_in_motion};
 pub use observe::updates::Updates;
 pub use snapshot::Snapshot;
 

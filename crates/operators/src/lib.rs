@@ -20,6 +20,7 @@ mod work;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use funicular_cluster::{Api, Lease, Reach, Source};
 use funicular_core::{Finding, Goal, Plan, Result};
@@ -42,7 +43,7 @@ pub struct Operators<'a> {
     reach: &'a dyn Reach,
     /// The cluster's, for people.
     name: String,
-    library: Library,
+    library: Rc<Library>,
     wish: Wish,
     /// Where objects go before a repair changes them.
     saved: PathBuf,
@@ -53,7 +54,7 @@ impl<'a> Operators<'a> {
     pub fn new(
         reach: &'a dyn Reach,
         name: String,
-        library: Library,
+        library: Rc<Library>,
         wish: Wish,
         saved: PathBuf,
     ) -> Self {

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use funicular_core::{Failure, Result};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Certificate, Client, Response, Url};
 
 /// Ample for a bundle of certificates, and an end to reading a device by mistake.
@@ -78,14 +78,31 @@ impl Endpoint {
         tokio::time::timeout(FETCH_TIME, fetch).await.map_err(late)?
     }
 
+    /// Sends JSON to a webhook. A failure names only its host, since the path is often its secret.
+    pub async fn post(&self, json: String, limit: Duration) -> Result<()> {
+        let host = self.address.0.origin().ascii_serialization();
+        let request = self.client()?.post(self.address.0.clone()).timeout(limit);
+        let request = request.header(CONTENT_TYPE, "application/json").headers(self.headers()?);
+        match request.body(json).send().await.map(|response| response.status()) {
+            Ok(status) if status.is_success() => Ok(()),
+            Ok(status) => Err(Failure {
+                transient: status.is_server_error() || status.as_u16() == 429,
+                ..Failure::new(format!("{host} answered {}", status.as_u16()))
+            }),
+            Err(error) => {
+                Err(Failure::cannot(format!("reach {host}"), &error.without_url()).into_transient())
+            }
+        }
+    }
+
     /// `url` is the endpoint's own, or one beneath it.
     pub(crate) async fn get(&self, url: Url) -> Result<Response> {
-        let mut headers = HeaderMap::new();
-        for header in &self.headers {
-            headers.insert(header.name.clone(), header.read()?);
-        }
-        let request = self.client()?.get(url).headers(headers);
+        let request = self.client()?.get(url).headers(self.headers()?);
         request.send().await.map_err(|error| self.unreachable(error))
+    }
+
+    fn headers(&self) -> Result<HeaderMap> {
+        self.headers.iter().map(|header| Ok((header.name.clone(), header.read()?))).collect()
     }
 
     pub(crate) async fn body(&self, mut response: Response, most: usize) -> Result<Body> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use funicular_core::{Failure, Finding, Goal, Plan, Result, Verdict};
+use funicular_core::{Failure, Finding, Goal, Plan, Purpose, Result, Verdict, text};
 use funicular_engine::{Context, Identity, Platform};
 use funicular_policy::Policy;
 
@@ -23,6 +23,11 @@ impl<P: Platform> Assessment<P> {
     pub fn obstacles(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.stands_in_the_way())
     }
+
+    pub(crate) fn refusal(&self, purpose: Purpose) -> Failure {
+        let ids: BTreeSet<_> = self.obstacles().map(|finding| &finding.id).collect();
+        Failure::new(format!("the {} is blocked by {}", purpose.word(), text::list(ids)))
+    }
 }
 
 pub async fn assess<P: Platform>(
@@ -31,7 +36,12 @@ pub async fn assess<P: Platform>(
     accepted: &BTreeSet<String>,
     cx: &Context,
 ) -> Result<Assessment<P>> {
-    judge(platform.observe(goal, cx).await?, goal, accepted, &cx.policy)
+    let seen = judge(platform.observe(goal, cx).await?, goal, accepted, &cx.policy)?;
+    if cx.cluster_id.as_deref().is_some_and(|id| id != seen.cluster.id) {
+        return Err(Failure::new("it now leads to another cluster than the one that was checked")
+            .remedy("Correct its kubeconfig or inventory, and try again."));
+    }
+    Ok(seen)
 }
 
 /// Needs no cluster, so it serves a saved snapshot too.

@@ -2,9 +2,11 @@
 
 mod abort;
 mod assess;
+mod prepare;
 mod run;
 mod turn;
 
 pub use abort::{Aborted, abort};
 pub use assess::{Assessment, assess, judge};
+pub use prepare::prepare;
 pub use run::{Ending, Operator, upgrade};

@@ -2,7 +2,7 @@
 //!
 //! There is no separate way to resume. Whatever an earlier run finished is simply not in the plan.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -145,7 +145,7 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
         self.early_outcome = Outcome::Unreadable;
         self.ask(&seen.cluster, &plan, false).await?;
         self.begin(&seen, &plan, unfinished).await?;
-        let result = self.run_stages(seen, plan, &mut hooked).await;
+        let result = self.run_stages(seen, plan, &mut hooked, resumes).await;
         self.rest().await;
         match result {
             Ok(()) => hooked.after(cx).await?,
@@ -159,6 +159,7 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
         mut seen: Assessment<P>,
         mut plan: Plan<P::Action>,
         hooked: &mut Hooked,
+        resumes: bool,
     ) -> Result<()> {
         let Self { platform, goal, cx, .. } = *self;
         let mut is_announced = false;
@@ -177,7 +178,9 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
                     .before(&[Moment::BeforeRun], &P::about(&seen.snapshot, goal, None), cx)
                     .await?;
             }
-            let end = if is_announced || !stage.changes_cluster {
+            // What an earlier run has set in motion is followed outside a window too.
+            let only_follows = resumes && stage.steps.iter().all(|step| !step.needs_window);
+            let end = if is_announced || !stage.changes_cluster || only_follows {
                 self.changed_cluster |= stage.changes_cluster;
                 run_stage(stage, &plan.limits, &platform.actor(&seen.snapshot, goal), cx).await?
             } else {
@@ -273,12 +276,7 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
             } else {
                 Outcome::Blocked
             };
-            let ids: BTreeSet<_> = seen.obstacles().map(|finding| &finding.id).collect();
-            Failure::new(format!(
-                "the {} is blocked by {}",
-                self.goal.purpose.word(),
-                text::list(ids)
-            ))
+            seen.refusal(self.goal.purpose)
         })
     }
 

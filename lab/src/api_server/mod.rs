@@ -1,7 +1,7 @@
 //! The API tier: a real control plane as plain processes on loopback, with no nodes.
 
 mod daemons;
-mod pki;
+pub mod pki;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;

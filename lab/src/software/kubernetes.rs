@@ -44,6 +44,10 @@ pub fn binaries(version: &str) -> Result<PathBuf> {
     })
 }
 
+pub fn kubectl_binary() -> Result<PathBuf> {
+    Ok(binaries(super::DEFAULT_KUBERNETES)?.join("kubectl"))
+}
+
 pub fn coredns() -> Result<PathBuf> {
     let dir = cache::entry("coredns", |dir| {
         announce("fetching CoreDNS");

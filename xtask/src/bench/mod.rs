@@ -4,6 +4,7 @@ mod catalog;
 mod check;
 mod cost;
 mod end_state;
+mod fleet;
 mod funicular;
 mod gather;
 mod kubeadm;
@@ -70,12 +71,18 @@ enum Other {
     Catalog(catalog::Arguments),
     /// Measure the memory that a release of over 2 GB takes to pack, push and send
     Release(release::Arguments),
+    /// Measure checks and rollouts of thousands of played clusters; needs no lab
+    Fleet,
+    /// Compare a rollout's sliding window with fixed batches, on a simulated clock; needs no lab
+    Packing,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     match &arguments.other {
         Some(Other::Catalog(arguments)) => return catalog::run(arguments),
-        Some(Other::Plan) => return plan(),
+        Some(Other::Plan) => return of_crate("-p funicular-kubeadm --features model --bench plan"),
+        Some(Other::Packing) => return of_crate("-p funicular-fleet --bench packing"),
+        Some(Other::Fleet) => return fleet::run(),
         Some(Other::Gather) => return gather::run(),
         _ => {}
     }
@@ -142,12 +149,13 @@ fn find_funicular(arguments: &Arguments) -> Result<Funicular> {
     Ok(Funicular { program, config })
 }
 
-fn plan() -> Result<()> {
+fn of_crate(selection: &str) -> Result<()> {
     let status = cargo::command()
-        .args(["bench", "-p", "funicular-kubeadm", "--features", "model", "--bench", "plan"])
+        .arg("bench")
+        .args(selection.split(' '))
         .status()
         .context("cannot run cargo")?;
-    ensure!(status.success(), "the planner's benchmark failed ({status})");
+    ensure!(status.success(), "the benchmark failed ({status})");
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Reading `funicular.yaml`, and keeping its schema and its manual true.
 #![cfg(test)]
 
+mod fleet;
 mod mistakes;
 mod published;
 mod reading;

@@ -1,12 +1,13 @@
 //! The command line.
 
+pub mod fleet;
 pub mod operators;
 pub mod release;
 
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
-use funicular_core::{Scope, Tag, Version, Wanted};
+use funicular_core::{Failure, Result, Scope, Tag, Version, Wanted};
 
 use self::operators::{Operators, Sources};
 use self::release::{Nodes, Registries, Release};
@@ -92,6 +93,13 @@ pub enum Command {
     /// Configure or reboot the hosts, without a change of version
     #[command(subcommand)]
     Nodes(Nodes),
+    /// Check and upgrade many clusters, with failures grouped by cause
+    Fleet {
+        #[command(subcommand)]
+        command: Box<fleet::Fleet>,
+        #[command(flatten)]
+        members: fleet::Members,
+    },
     /// Save what `check` would see, without secrets, for `--from`
     Snapshot {
         /// The file to write
@@ -158,7 +166,7 @@ pub enum BackPart {
     Kubelets,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
     /// An Ansible inventory (INI, YAML or a folder) of the cluster's hosts; may be repeated
@@ -201,7 +209,7 @@ pub struct Common {
 }
 
 /// The upgrade that a command is about.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 #[command(group = ArgGroup::new("target").args(["to", "release"]))]
 pub struct Asked {
     /// The version: 1.34.3, v1.34.3, or 1.34 for its newest patch; on OpenShift, such as 4.16
@@ -228,7 +236,7 @@ pub struct Asked {
     pub sources: Sources,
 }
 
-#[derive(Args, Default, PartialEq, Eq)]
+#[derive(Args, Clone, Default, PartialEq, Eq)]
 #[command(next_help_heading = "OpenShift")]
 pub struct ForOpenShift {
     /// The update graph [default: the cluster's own list, else its update service]
@@ -254,6 +262,32 @@ pub enum Format {
     Markdown,
     /// For `check` and `release verify` only
     Junit,
+    /// For `fleet check`, `plan` and `status` only
+    Csv,
+    /// For `fleet check`, `plan` and `status` only
+    Html,
+}
+
+impl Command {
+    pub fn require_format(&self, format: Format) -> Result<()> {
+        let (can, refusal) = match format {
+            Format::Text | Format::Json => return Ok(()),
+            Format::Markdown | Format::Junit => (
+                matches!(
+                    self,
+                    Self::Check(_)
+                        | Self::Operators { command: Operators::Check { .. }, .. }
+                        | Self::Release { command: Release::Verify { .. }, .. }
+                ),
+                "only `check` and `release verify` can write Markdown or JUnit",
+            ),
+            Format::Csv | Format::Html => (
+                matches!(self, Self::Fleet { command, .. } if command.is_report()),
+                "only `fleet check`, `fleet plan` and `fleet status` without --watch can write CSV or HTML",
+            ),
+        };
+        can.then_some(()).ok_or_else(|| Failure::new(refusal).remedy("Use -o text or -o json."))
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]

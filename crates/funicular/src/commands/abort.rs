@@ -1,7 +1,5 @@
 //! `abort`.
 
-use std::rc::Rc;
-
 use funicular_core::{Failure, Result, text};
 use funicular_engine::{Abortable, TakenBack};
 use funicular_upgrade::Aborted;
@@ -33,7 +31,7 @@ pub(super) async fn abort_on(
     cluster: &impl Abortable,
     viewer: &str,
 ) -> Result<Exit> {
-    let journal = Rc::new(setup.journal()?);
+    let journal = setup.journal()?;
     let progress = Progress::on_stderr();
     let cx = setup.context(&progress);
     let abort = funicular_upgrade::abort(

@@ -5,7 +5,7 @@ use std::path::Path;
 use funicular_cluster::check::{self as common, HOSTS_NOT_SEEN};
 use funicular_cluster::{Hosting, minor_by_minor};
 use funicular_core::{Failure, Finding, Goal, Problem, Result, Verdict, Version, Wanted};
-use funicular_engine::Platform;
+use funicular_engine::{Identity, Platform};
 use funicular_kubeadm::Kubeadm;
 use funicular_openshift::OpenShift;
 use funicular_operators::{Operators, State, Verb, Wish};
@@ -16,69 +16,97 @@ use serde_json::json;
 use super::look::look;
 use crate::arguments::{Asked, Format};
 use crate::offline::{self, Seen, Staged};
-use crate::operators::{Origin, library};
+use crate::operators::Origin;
 use crate::release::{self, Cargo, WithRelease};
 use crate::setup::Setup;
 use crate::show::{self, Page, pipeline};
 use crate::{Exit, openshift};
 
-pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
-    let accepted = setup.accepted(&asked.accept)?;
-    let knowledge = setup.knowledge();
-    let cargo = match release::load_asked(setup, asked).await? {
-        Ok(cargo) => cargo,
-        Err(exit) => return Ok(exit),
-    };
-    let (mut updates, wanted) = (None, cargo.wanted().or(asked.to));
-    let (seen, ref origin) = look(setup, asked, &cargo).await?;
-    let (findings, version, target) = match seen {
+/// What `check` finds.
+#[derive(Default)]
+pub struct Checked {
+    /// Empty if files do not say.
+    pub cluster_id: String,
+    pub version: Option<Version>,
+    pub target: Option<Wanted>,
+    pub findings: Vec<Finding>,
+    /// Of the plan, if one could be made.
+    pub steps: Option<usize>,
+    pub disruption: Vec<String>,
+    updates: Option<Vec<funicular_openshift::status::Update>>,
+}
+
+impl Checked {
+    pub fn of<P: Platform>(seen: Assessment<P>, goal: Option<&Goal>) -> Self {
+        Self {
+            cluster_id: seen.cluster.id,
+            version: seen.cluster.version,
+            target: goal.map(|goal| Wanted::Exactly(goal.version())),
+            findings: seen.findings,
+            steps: seen.plan.as_ref().map(|plan| plan.steps().count()),
+            disruption: seen.plan.map(|plan| plan.disruption).unwrap_or_default(),
+            updates: None,
+        }
+    }
+}
+
+pub async fn examine(setup: &Setup, asked: &Asked, cargo: &Cargo) -> Result<Checked> {
+    let (knowledge, target) = (setup.knowledge(), cargo.wanted().or(asked.to));
+    let (seen, ref origin) = look(setup, asked, cargo).await?;
+    let mut checked = match seen {
         Seen::OpenShift { snapshot } => {
             let goal = openshift::goal(setup, asked, &snapshot).await?;
-            updates = Some(snapshot.updates());
+            let updates = Some(snapshot.updates());
             let seen = judge::<OpenShift>(setup, asked, *snapshot, origin, goal.as_ref()).await?;
-            (seen.findings, seen.cluster.version, goal.map(|goal| Wanted::Exactly(goal.version())))
+            Checked { updates, ..Checked::of(seen, goal.as_ref()) }
         }
         Seen::Api { version, objects, addons } => {
-            let mut findings = common::by_the_api(&objects, version, wanted, knowledge);
+            let mut findings = common::by_the_api(&objects, version, target, knowledge);
             findings.extend(funicular_addons::check(&addons, None));
             findings.push(common::hosts_not_seen(&objects));
-            findings.extend(operators_alone(setup, asked, origin, version, wanted).await?);
-            (findings, version, wanted)
+            findings.extend(operators_alone(setup, asked, origin, version, target).await?);
+            Checked {
+                cluster_id: objects.cluster_id,
+                version,
+                target,
+                findings,
+                ..Checked::default()
+            }
         }
         Seen::Kubeadm { staged, snapshot, addons } => {
-            let version = Kubeadm::identity(&snapshot).version;
-            match (goal_of(setup, asked, &cargo, staged)?, wanted) {
-                (None, Some(target)) => {
+            match (goal_of(setup, asked, cargo, staged)?, target) {
+                (None, Some(wanted)) => {
+                    let Identity { id: cluster_id, version, .. } = Kubeadm::identity(&snapshot);
                     let mut findings =
-                        common::by_the_api(snapshot.objects(), version, wanted, knowledge);
+                        common::by_the_api(snapshot.objects(), version, target, knowledge);
                     let of_hosts = Kubeadm::check(&snapshot, None);
                     findings.retain(|finding| !of_hosts.contains(finding));
                     findings.extend(of_hosts);
                     findings.extend(funicular_addons::check(&addons, None));
-                    findings.push(HOSTS_NOT_SEEN.found(not_staged(target)));
-                    findings.extend(operators_alone(setup, asked, origin, version, wanted).await?);
-                    (findings, version, wanted)
+                    findings.push(HOSTS_NOT_SEEN.found(not_staged(wanted)));
+                    findings.extend(operators_alone(setup, asked, origin, version, target).await?);
+                    Checked { cluster_id, version, target, findings, ..Checked::default() }
                 }
                 (goal, _) => {
-                    let target = goal.as_ref().map(|goal| Wanted::Exactly(goal.version()));
-                    (
-                        judge::<WithRelease>(
-                            setup,
-                            asked,
-                            ReleasedSnapshot { cluster: *snapshot, addons: *addons },
-                            origin,
-                            goal.as_ref(),
-                        )
-                        .await?
-                        .findings,
-                        version,
-                        target,
-                    )
+                    let snapshot = ReleasedSnapshot { cluster: *snapshot, addons: *addons };
+                    let seen = judge::<WithRelease>(setup, asked, snapshot, origin, goal.as_ref());
+                    Checked::of(seen.await?, goal.as_ref())
                 }
             }
         }
     };
-    let findings = Finding::weigh([findings, cargo.findings].concat(), &accepted);
+    checked.findings.extend(cargo.findings.iter().cloned());
+    let findings = Finding::weigh(checked.findings, &setup.accepted(&asked.accept)?);
+    Ok(Checked { findings, ..checked })
+}
+
+pub async fn check(setup: &Setup, asked: &Asked) -> Result<Exit> {
+    setup.accepted(&asked.accept)?;
+    let cargo = match release::load_asked(setup, asked).await? {
+        Ok(cargo) => cargo,
+        Err(exit) => return Ok(exit),
+    };
+    let Checked { version, target, findings, updates, .. } = examine(setup, asked, &cargo).await?;
     let verdict = Verdict::of(&findings);
     match setup.format() {
         Format::Json => {
@@ -242,7 +270,7 @@ async fn operators(
 ) -> Result<funicular_operators::Snapshot> {
     let mut state = origin.state().await?;
     state.platform = state.platform.or(version.map(funicular_catalog::Platform::of));
-    origin.look(state, wish, &library(setup, &asked.sources)).await
+    origin.look(state, wish, &setup.library(&asked.sources)).await
 }
 
 /// Where no plan can be made, the way is taken to lead through every minor.

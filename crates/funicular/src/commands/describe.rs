@@ -67,6 +67,7 @@ fn rules() -> impl Iterator<Item = &'static Rule> {
         .chain(funicular_addons::rules())
         .chain(funicular_openshift::rules())
         .chain(funicular_operators::rules())
+        .chain(funicular_fleet::rules::all())
 }
 
 pub fn rule(id: &str) -> Result<&'static Rule> {

@@ -13,7 +13,6 @@ use crate::openshift;
 use crate::operators::Origin;
 use crate::release::{self, Cargo};
 use crate::setup::Setup;
-use crate::show::Progress;
 
 /// With where to learn of its operators.
 pub async fn look(setup: &Setup, asked: &Asked, cargo: &Cargo) -> Result<(Seen, Origin)> {
@@ -48,7 +47,7 @@ pub async fn look(setup: &Setup, asked: &Asked, cargo: &Cargo) -> Result<(Seen, 
     }
     let (cluster, goal) =
         (setup.kubeadm_with(cargo, &[].into()).await?, setup.goal(asked, cargo).await?);
-    let progress = Progress::on_stderr();
+    let progress = setup.progress();
     let snapshot =
         cargo.on(setup, &cluster).observe(goal.as_ref(), &setup.context(&progress)).await;
     progress.clear();
@@ -61,7 +60,8 @@ pub async fn look(setup: &Setup, asked: &Asked, cargo: &Cargo) -> Result<(Seen, 
 }
 
 pub async fn saved(setup: &Setup, path: &Path) -> Result<(Seen, Origin)> {
-    Ok(match offline::read(path)? {
+    let path = path.to_owned();
+    Ok(match funicular_engine::apart(move || offline::read(&path)).await? {
         Offline::Snapshot(seen, operators) => (seen, Origin::Saved(operators)),
         Offline::OpenShift(capture) => {
             let snapshot = Box::pin(capture.snapshot()).await?.into();

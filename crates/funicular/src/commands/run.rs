@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use funicular_core::{Failure, Goal, Outcome, Plan, Purpose, Result, Scope, text};
-use funicular_engine::{Identity, Platform, Stop};
+use funicular_engine::{Context, Identity, Journal, Platform, Stop};
 use funicular_upgrade::{Ending, Operator};
 
 use super::Interruptions;
@@ -16,7 +16,8 @@ use crate::setup::Setup;
 use crate::show::{Page, Progress};
 
 struct Person<'a> {
-    progress: &'a Progress,
+    /// `None` for a member of a fleet, whose plan was agreed to with the rollout's.
+    progress: Option<&'a Progress>,
     goal: &'a Goal,
     /// `--yes` was given.
     has_agreed: bool,
@@ -24,20 +25,21 @@ struct Person<'a> {
 }
 
 pub async fn run<P: Platform>(setup: &Setup, platform: &P, goal: &Goal, yes: bool) -> Result<Exit> {
-    let journal = Rc::new(setup.journal()?);
+    let journal = setup.journal()?;
     let progress = Progress::for_upgrade(setup.format());
-    let mut cx = setup.context_with(P::patience(), &progress);
+    let shown = progress.clone();
+    let mut cx = setup.context_with(P::patience(), move |event| shown.show(event));
     if goal.purpose == Purpose::Restore {
         // It waits for no window, and no hook or gate that may need the API holds it up.
         cx.policy = Rc::default();
     }
     let person =
-        Person { progress: &progress, goal, has_agreed: yes, has_declined: Cell::new(false) };
+        Person { progress: Some(&progress), goal, has_agreed: yes, has_declined: Cell::new(false) };
 
     let began = Instant::now();
     let ending = tokio::select! {
         ending = Box::pin(funicular_upgrade::upgrade(platform, goal, journal, &person, &cx)) => ending,
-        () = two_interruptions(Interruptions::listen()?, &cx.stop, &progress) => Ending {
+        () = two_interruptions(Interruptions::listen()?, &cx.stop, |line| progress.say(line)) => Ending {
             outcome: Outcome::Stopped,
             failure: Some(Failure::new("stopped at once, as asked; what is under way in the cluster finishes by itself")),
             changed_cluster: true,
@@ -56,6 +58,17 @@ pub async fn run<P: Platform>(setup: &Setup, platform: &P, goal: &Goal, yes: boo
         None => Page::stdout().success(&closing).print(),
     }
     Ok(ending.outcome.into())
+}
+
+/// For a member of a fleet.
+pub(super) async fn run_unattended<P: Platform>(
+    platform: &P,
+    goal: &Goal,
+    journal: Rc<dyn Journal>,
+    cx: &Context,
+) -> Ending {
+    let person = Person { progress: None, goal, has_agreed: true, has_declined: Cell::new(false) };
+    Box::pin(funicular_upgrade::upgrade(platform, goal, journal, &person, cx)).await
 }
 
 fn closing(goal: &Goal, ending: &Ending, took: Duration) -> String {
@@ -116,10 +129,14 @@ pub(super) fn way_on(purpose: Purpose) -> String {
 }
 
 /// The first interruption asks the run to stop. This returns at the second.
-async fn two_interruptions(mut interruptions: Interruptions, stop: &Stop, progress: &Progress) {
+pub(super) async fn two_interruptions(
+    mut interruptions: Interruptions,
+    stop: &Stop,
+    say: impl Fn(&str),
+) {
     interruptions.next().await;
     stop.request();
-    progress.say("Stopping at the next safe point. Interrupt again to stop now.");
+    say("Stopping at the next safe point. Interrupt again to stop now.");
     interruptions.next().await;
 }
 
@@ -129,8 +146,9 @@ impl Operator for Person<'_> {
     }
 
     async fn agrees<A>(&self, cluster: &Identity, plan: &Plan<A>, grown: bool) -> Result<bool> {
-        self.progress.clear();
-        let mut page = self.progress.page();
+        let Some(progress) = self.progress else { return Ok(true) };
+        progress.clear();
+        let mut page = progress.page();
         if grown {
             page = page
                 .gap()
@@ -139,7 +157,9 @@ impl Operator for Person<'_> {
         }
         let (name, target) = (&cluster.name, self.goal.version());
         let page = match self.goal.purpose {
-            Purpose::Upgrade => page.plan(cluster, Some(&self.goal.release), plan),
+            Purpose::Upgrade | Purpose::Prepare => {
+                page.plan(cluster, Some(&self.goal.release), plan)
+            }
             Purpose::Rollback => page.steps(&format!("Plan for {name}: back to {target}"), plan),
             Purpose::Operators | Purpose::Nodes => {
                 page.steps(&format!("Plan for {name}: {}", task(self.goal)), plan)
@@ -147,21 +167,19 @@ impl Operator for Person<'_> {
             Purpose::Restore => page.steps(&format!("Plan to restore {name}"), plan),
         };
         page.gap().print();
-        if self.has_agreed {
-            return Ok(true);
-        }
-        if !std::io::stdin().is_terminal() {
-            return Err(Failure::new("there is no terminal to ask for consent on")
-                .remedy("Pass --yes to run this plan."));
-        }
-        Page::stderr().prompt("Go ahead? [y/N] ");
-        // A thread of its own, because the runtime would wait for a blocked reader when it ends.
-        let (answer, answered) = tokio::sync::oneshot::channel();
-        std::thread::spawn(move || answer.send(std::io::stdin().lines().next()));
-        let line =
-            answered.await.ok().flatten().and_then(std::result::Result::ok).unwrap_or_default();
-        let agrees = ["y", "yes"].contains(&line.trim().to_lowercase().as_str());
+        let agrees = self.has_agreed || go_ahead().await?;
         self.has_declined.set(!agrees);
         Ok(agrees)
     }
+}
+
+pub(super) async fn go_ahead() -> Result<bool> {
+    if !std::io::stdin().is_terminal() {
+        return Err(Failure::new("there is no terminal to ask for consent on")
+            .remedy("Pass --yes to run this plan."));
+    }
+    Page::stderr().prompt("Go ahead? [y/N] ");
+    let read = || Ok(std::io::stdin().lines().next().and_then(std::result::Result::ok));
+    let line = funicular_engine::apart(read).await?.unwrap_or_default();
+    Ok(["y", "yes"].contains(&line.trim().to_lowercase().as_str()))
 }

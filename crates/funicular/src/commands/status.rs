@@ -161,7 +161,7 @@ impl RunStatus {
                 }
                 Happening::RunEnded { failure, .. } => status.failure.clone_from(failure),
                 what if event.step.is_some() || matches!(what, Happening::Waiting { .. }) => {
-                    status.waiting.extend(show::activity(what).map(|activity| (subject, activity)))
+                    status.waiting.extend(what.activity().map(|activity| (subject, activity)))
                 }
                 _ => {}
             }

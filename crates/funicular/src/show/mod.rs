@@ -2,6 +2,7 @@
 //!
 //! A failed write is ignored: a closed pipe must not end a run in the middle of a step.
 
+pub mod fleet;
 mod openshift;
 mod page;
 pub mod pipeline;
@@ -12,7 +13,7 @@ mod results;
 
 use std::io::Write;
 
-use funicular_core::{Failure, Happening, SCHEMA, text};
+use funicular_core::{Failure, SCHEMA, text};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -54,15 +55,4 @@ pub fn warning(message: &str) {
 pub fn clear_screen() {
     let terminal = console::Term::stdout();
     let _ = if terminal.is_term() { terminal.clear_screen() } else { terminal.write_line("") };
-}
-
-/// What an event says that a step is busy with, if it says.
-pub fn activity(what: &Happening) -> Option<String> {
-    match what {
-        Happening::StepStarted { title: activity } | Happening::Doing { message: activity } => {
-            Some(activity.clone())
-        }
-        Happening::Waiting { what, reason } => Some(format!("waiting for {what}: {reason}")),
-        _ => None,
-    }
 }

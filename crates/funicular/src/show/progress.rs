@@ -20,6 +20,7 @@ pub struct Progress {
     format: Format,
     /// `None` unless standard error is a terminal.
     board: Option<MultiProgress>,
+    is_silent: bool,
     state: RefCell<State>,
 }
 
@@ -42,10 +43,20 @@ impl Progress {
 
     pub fn for_upgrade(format: Format) -> Rc<Self> {
         let is_live = format == Format::Text && Term::stderr().is_term() && !console::is_dumb();
-        let progress =
-            Self { format, board: is_live.then(MultiProgress::new), state: RefCell::default() };
+        let board = is_live.then(MultiProgress::new);
+        let progress = Self { format, board, is_silent: false, state: RefCell::default() };
         progress.live("cluster", "looking");
         Rc::new(progress)
+    }
+
+    /// For one cluster among many.
+    pub fn silent() -> Rc<Self> {
+        Rc::new(Self {
+            format: Format::Text,
+            board: None,
+            is_silent: true,
+            state: RefCell::default(),
+        })
     }
 
     /// Where results meant for a person go.
@@ -54,7 +65,9 @@ impl Progress {
     }
 
     pub fn show(&self, event: &Event) {
-        if self.format == Format::Json {
+        if self.is_silent {
+            return;
+        } else if self.format == Format::Json {
             return super::json_line(event);
         }
         let subject = event.subject.as_deref().unwrap_or("cluster");
@@ -94,7 +107,7 @@ impl Progress {
                         .steps
                         .insert(subject.to_owned(), (title.clone(), Instant::now()));
                 }
-                match super::activity(what) {
+                match what.activity() {
                     Some(activity) if self.board.is_some() => self.live(subject, &activity),
                     Some(activity) => self.keep(" ", subject, &activity),
                     None => {}

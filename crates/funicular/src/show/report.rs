@@ -127,6 +127,7 @@ impl Summary {
             },
             Purpose::Rollback => format!("back to {target}"),
             Purpose::Operators | Purpose::Nodes => self.task.clone().unwrap_or_default(),
+            Purpose::Prepare => format!("prepare for {target}"),
             Purpose::Restore => format!("restore at {target}"),
         }
     }
@@ -149,7 +150,7 @@ impl Line {
             Happening::TemporaryChangeUndone { change } => format!("no longer: {change}"),
             Happening::Note { message } => message.clone(),
             Happening::StepFailed { failure } => format!("failed: {failure}"),
-            what => super::activity(what)?,
+            what => what.activity()?,
         };
         Some(Self::of(event, text))
     }

@@ -22,7 +22,7 @@ const PROCESSES: [(&str, &str); 6] = [
 ];
 
 impl Page {
-    fn colour(&self, severity: Option<Severity>) -> Style {
+    pub(super) fn colour(&self, severity: Option<Severity>) -> Style {
         let style = self.style().bold();
         match severity {
             None => style.green(),

@@ -1,105 +1,33 @@
-//! A real API server, and funicular run against it from a folder of its own.
+//! A real API server, and funicular run against it.
 
-use std::io::{BufRead, BufReader, Lines};
-use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::ops::Deref;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 use funicular_lab::ApiServer;
-use serde_json::Value;
+
+use crate::folder::Folder;
 
 pub struct Desk {
     pub server: ApiServer,
-    folder: tempfile::TempDir,
+    folder: Folder,
 }
 
-/// An `upgrade -o json` in progress.
-pub struct Run {
-    process: Child,
-    events: Lines<BufReader<ChildStdout>>,
+impl Deref for Desk {
+    type Target = Folder;
+
+    fn deref(&self) -> &Folder {
+        &self.folder
+    }
 }
 
 impl Desk {
     pub fn start() -> Result<Self> {
-        let desk = Self { server: ApiServer::start()?, folder: tempfile::tempdir()? };
-        std::fs::write(
-            desk.path("kubeconfig"),
-            desk.server.kubectl(&["config", "view", "--flatten"])?,
-        )?;
+        let desk = Self { server: ApiServer::start()?, folder: Folder::new()? };
+        desk.write("kubeconfig", &desk.server.kubectl(&["config", "view", "--flatten"])?)?;
         Ok(desk)
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
-    pub fn configure(&self, config: &Value) -> Result<()> {
-        Ok(std::fs::write(self.path("funicular.yaml"), config.to_string())?)
     }
 
     pub fn field(&self, object: &str, path: &str) -> Result<String> {
         self.server.kubectl(&["get", object, "-o", &format!("jsonpath={{{path}}}")])
-    }
-
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_funicular"));
-        command.current_dir(&self.folder).args(arguments.split(' ')).stdin(Stdio::null());
-        command.args(["--state-dir", "state"]).env("KUBECONFIG", "kubeconfig");
-        command
-    }
-
-    /// Requires an exit status and some words, and returns standard output.
-    pub fn expect(&self, arguments: &str, status: i32, words: &[&str]) -> Result<String> {
-        let output = self.command(arguments).output()?;
-        let stdout = String::from_utf8(output.stdout)?;
-        let said = format!("{stdout}{}", String::from_utf8(output.stderr)?);
-        println!("$ funicular {arguments}\n{said}");
-        ensure!(output.status.code() == Some(status), "`{arguments}` ended with {}", output.status);
-        match words.iter().find(|word| !said.contains(**word)) {
-            Some(word) => bail!("`{arguments}` did not say {word:?}"),
-            None => Ok(stdout),
-        }
-    }
-
-    pub fn json(&self, arguments: &str, status: i32) -> Result<Value> {
-        Ok(serde_json::from_str(&self.expect(&format!("{arguments} -o json"), status, &[])?)?)
-    }
-
-    pub fn begin(&self, arguments: &str) -> Result<Run> {
-        let mut command = self.command(&format!("{arguments} --yes -o json"));
-        let mut process = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let events = BufReader::new(process.stdout.take().context("no pipe")?).lines();
-        Ok(Run { process, events })
-    }
-}
-
-impl Run {
-    pub fn event(&mut self) -> Result<Option<Value>> {
-        let Some(line) = self.events.next().transpose()? else { return Ok(None) };
-        println!("{line}");
-        Ok(Some(serde_json::from_str(&line)?))
-    }
-
-    /// Reads up to the first event that holds all the words.
-    pub fn until(&mut self, words: &[&str]) -> Result<()> {
-        while let Some(event) = self.event()? {
-            if words.iter().all(|word| event.to_string().contains(word)) {
-                return Ok(());
-            }
-        }
-        bail!("the run ended without an event that says {words:?}")
-    }
-
-    pub fn finish(&mut self) -> Result<Option<i32>> {
-        while self.event()?.is_some() {}
-        Ok(self.process.wait()?.code())
-    }
-}
-
-/// With SIGKILL.
-impl Drop for Run {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
     }
 }

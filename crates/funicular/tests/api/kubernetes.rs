@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 pub async fn start() -> Result<(ApiServer, Api)> {
     let server = ApiServer::start()?;
-    let api = Api::from_kubeconfig(Some(&server.kubeconfig()), None).await?;
+    let api = funicular_cluster::Login::new(Some(&server.kubeconfig()), None).await?.api();
     for name in ["w1", "w2"] {
         create(
             &server,

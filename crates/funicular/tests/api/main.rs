@@ -5,6 +5,9 @@ mod check;
 mod client;
 mod desk;
 mod etcd;
+mod fleet;
+#[path = "../shared/folder.rs"]
+mod folder;
 mod kubernetes;
 mod lease;
 mod openshift;

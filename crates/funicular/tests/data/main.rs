@@ -5,6 +5,7 @@
 
 mod captures;
 mod catalogs;
+mod fleet;
 mod oc;
 mod olm;
 mod payload;

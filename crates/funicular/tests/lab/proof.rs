@@ -63,6 +63,16 @@ pub fn edit_corefile(lab: &Lab) -> Result<()> {
     lab.kubectl(&["-n", "kube-system", "patch", "configmap", "coredns", "-p", &patch]).map(drop)
 }
 
+/// Has the next scheduler crash, for want of a file, which no trial can tell. Or takes that back.
+pub fn spoil_scheduler(lab: &Lab, is_spoilt: bool) -> Result<()> {
+    let (sound, spoilt) =
+        ("scheduler: {}", "scheduler: {extraArgs: [{name: config, value: /no-such-file}]}");
+    let (old, new) = if is_spoilt { (sound, spoilt) } else { (spoilt, sound) };
+    let patch = format!(r#"{{"data": {}}}"#, kubeadm_config(lab)?.replace(old, new));
+    lab.kubectl(&["-n", "kube-system", "patch", "configmap", "kubeadm-config", "-p", &patch])
+        .map(drop)
+}
+
 pub fn cordoned(lab: &Lab) -> Result<String> {
     lab.kubectl(&["get", "nodes", "-o", "jsonpath={.items[?(@.spec.unschedulable)].metadata.name}"])
 }

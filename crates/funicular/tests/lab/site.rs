@@ -64,7 +64,7 @@ impl Site {
     fn command(&self, arguments: &str) -> Command {
         let mut command = self.lab.command(env!("CARGO_BIN_EXE_funicular"));
         command.current_dir(&self.folder).args(arguments.split(' ')).stdin(Stdio::null());
-        if !arguments.contains("--from") && !arguments.contains("--ssh-user") {
+        if !["--from", "--ssh-user", "fleet "].iter().any(|it| arguments.contains(it)) {
             command.args(["-i", "inventory.ini"]);
         }
         command.args(["--ssh-config", "ssh_config", "--state-dir", "state"]);

@@ -43,6 +43,11 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
     groups.into_iter().flatten().chain([&EVIDENCE_PARTIAL])
 }
 
+/// Whether it says no more than that the cluster is at work on an update.
+pub fn says_in_motion(finding: &Finding) -> bool {
+    [update::UNFINISHED.id, pools::POOL_UPDATING.id].contains(&finding.id.as_str())
+}
+
 pub fn all(snapshot: &Snapshot, goal: Option<&Goal>) -> Vec<Finding> {
     let work = goal.map(|goal| Work::new(snapshot, goal));
     let work = work.as_ref();

@@ -17,7 +17,7 @@ const POOL_HELD: Rule = Rule::new(
     "pool-held",
     "A machine config pool is paused. Its nodes get no update, and the cluster calls itself updated all the same.",
 );
-const POOL_UPDATING: Rule = Rule::blocker(
+pub const POOL_UPDATING: Rule = Rule::blocker(
     "pool-updating",
     "A pool's nodes are still rebooting into a new config. If this is accepted, a worker pool is waited for first.",
 )

@@ -7,7 +7,7 @@ use crate::route::Hop;
 use crate::snapshot::{RemovedApi, Snapshot, kubernetes_of};
 use crate::work::Work;
 
-const UNFINISHED: Rule = Rule::blocker(
+pub const UNFINISHED: Rule = Rule::blocker(
     "update-unfinished",
     "An update has been asked for, and has not reached every operator and control-plane node. Another \
      request would leave the cluster between three versions. `upgrade --to` its own version follows it.",

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use funicular_core::{Share, Version};
+use funicular_core::{Selector, Share, Version};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Conditions;
 use crate::kinds::{HEALTH_CHECK_PAUSE, PAUSED_MARK};
-use funicular_core::fields::{annotation, count, items, name, prose, revision, word};
+use funicular_core::fields::{annotation, count, name, prose, revision, word};
 
 const REQUIRED: &str = "operator.machineconfiguration.openshift.io/required-for-upgrade";
 
@@ -88,7 +88,9 @@ impl Pool {
             it.labels.get("kubernetes.io/os").is_none_or(|system| system != "windows")
         });
         let fill = |object: &Value| {
-            let is_member = |it: &mut Machine| selects(&object["spec"]["nodeSelector"], &it.labels);
+            // A pool's empty selector selects nothing.
+            let selector = Selector::read(&object["spec"]["nodeSelector"]).unwrap_or_default();
+            let is_member = |it: &mut Machine| !selector.is_empty() && selector.selects(&it.labels);
             Self::read(object, rest.extract_if(.., is_member).collect())
         };
         objects.into_iter().map(fill).collect()
@@ -181,22 +183,4 @@ impl HealthCheck {
     pub fn full_name(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
-}
-
-/// A pool's empty selector selects nothing.
-fn selects(selector: &Value, labels: &BTreeMap<String, String>) -> bool {
-    let equal = selector["matchLabels"].as_object().into_iter().flatten();
-    let equal = equal.map(|(key, value)| labels.get(key) == Some(&word(value)));
-    let others = items(&selector["matchExpressions"]).iter().map(|it| {
-        let value = labels.get(&word(&it["key"]));
-        let is_listed = items(&it["values"]).iter().any(|listed| Some(&word(listed)) == value);
-        match it["operator"].as_str() {
-            Some("In") => is_listed,
-            Some("NotIn") => !is_listed,
-            Some("Exists") => value.is_some(),
-            Some("DoesNotExist") => value.is_none(),
-            _ => false,
-        }
-    });
-    equal.chain(others).reduce(|all, holds| all && holds).unwrap_or(false)
 }

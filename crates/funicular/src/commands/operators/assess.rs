@@ -2,8 +2,8 @@
 
 use funicular_catalog::Version;
 use funicular_core::{Failure, Finding, Result, Verdict, text};
-use funicular_operators::{Installed, Library, Moved, Operators, Snapshot, Wish};
-use funicular_upgrade::judge;
+use funicular_operators::{Installed, Library, Moved, Operators, Snapshot, Verb, Wish};
+use funicular_upgrade::{Assessment, judge};
 use serde_json::json;
 
 use crate::Exit;
@@ -21,9 +21,7 @@ pub async fn check(
     wish: Wish,
     accept: &[String],
 ) -> Result<Exit> {
-    let accepted = setup.accepted(accept)?;
-    let seen =
-        judge::<Operators>(look(setup, library, wish).await?, None, &accepted, setup.policy())?;
+    let seen = assess(setup, library, wish, accept).await?;
     let (findings, installed) = (&seen.findings, seen.snapshot.installed());
     let sentence = match installed.len() {
         0 => format!(
@@ -79,9 +77,7 @@ pub async fn plan(
             Snapshot::suppose(&installed(supposed, &wish)?, platform, wish, library).await?;
         judge::<Operators>(snapshot, None, &accepted, setup.policy())?
     } else {
-        let snapshot = look(setup, library, wish).await?;
-        let goal = super::goal(setup, &snapshot.state, &snapshot.wish, accept)?;
-        judge(snapshot, Some(&goal), &accepted, setup.policy())?
+        assess(setup, library, wish, accept).await?
     };
     let (findings, moves) = (&seen.findings, seen.snapshot.moves());
     let page = Page::stdout().findings(findings);
@@ -107,6 +103,20 @@ pub async fn plan(
         }
     }
     Ok(seen.verdict().into())
+}
+
+/// With a plan, unless the wish is only to check.
+pub async fn assess(
+    setup: &Setup,
+    library: &Library,
+    wish: Wish,
+    accept: &[String],
+) -> Result<Assessment<Operators<'static>>> {
+    let accepted = setup.accepted(accept)?;
+    let snapshot = look(setup, library, wish).await?;
+    let goal = super::goal(setup, &snapshot.state, &snapshot.wish, accept)?;
+    let goal = Some(&goal).filter(|_| snapshot.wish.verb != Verb::Check);
+    judge(snapshot, goal, &accepted, setup.policy())
 }
 
 async fn look(setup: &Setup, library: &Library, wish: Wish) -> Result<Snapshot> {

@@ -3,21 +3,23 @@
 mod assess;
 mod catalogs;
 
+use funicular_cluster::{Reach, Source};
 use funicular_core::{Failure, Goal, Purpose, Release, Result, Version};
 use funicular_operators::{Operators, State, Verb, Wish};
 
+pub(super) use self::assess::assess;
 use super::interruptibly;
 use crate::Exit;
 use crate::arguments::Consent;
 use crate::arguments::operators::{Change, Operators as Command, Sources, Which};
-use crate::operators::{connect, library};
+use crate::operators::connect;
 use crate::setup::Setup;
 
 pub async fn operators(setup: &Setup, command: Command, mut sources: Sources) -> Result<Exit> {
     if let Command::Catalog { named } = &command {
         sources.catalog.extend(named.iter().cloned());
     }
-    let (library, needs_one) = (library(setup, &sources), "Name the operator's package.");
+    let (library, needs_one) = (setup.library(&sources), "Name the operator's package.");
     let (wish, consent) = match command {
         Command::Catalog { .. } => return interruptibly(catalogs::list(setup, &library)).await,
         Command::Path(way) => return interruptibly(catalogs::path(setup, &library, &way)).await,
@@ -50,11 +52,23 @@ pub async fn operators(setup: &Setup, command: Command, mut sources: Sources) ->
     let Consent { accept, yes } = consent;
     setup.accepted(&accept)?;
     let (cluster, name) = connect(setup).await?;
-    let state =
-        funicular_operators::read(funicular_cluster::Source::Live(&cluster.reach().await?)).await?;
-    let goal = goal(setup, &state, &wish, &accept)?;
+    let goal = live_goal(setup, &*cluster, &wish, &accept).await?;
     let operators = Operators::new(&*cluster, name, library, wish, setup.repairs()?);
     Box::pin(super::run::run(setup, &operators, &goal, yes)).await
+}
+
+pub(super) async fn live_goal(
+    setup: &Setup,
+    cluster: &dyn Reach,
+    wish: &Wish,
+    accept: &[String],
+) -> Result<Goal> {
+    goal(
+        setup,
+        &funicular_operators::read(Source::Live(&cluster.reach().await?)).await?,
+        wish,
+        accept,
+    )
 }
 
 /// The cluster stays at its version. Files may not say which that is, and nothing is run from them.
@@ -76,7 +90,7 @@ fn named(wish: Wish, remedy: &str) -> Result<Wish> {
 }
 
 impl Which {
-    fn wish(self, verb: Verb) -> Result<Wish> {
+    pub(super) fn wish(self, verb: Verb) -> Result<Wish> {
         let mut wish = Wish { namespace: self.namespace, ..Wish::to(verb) };
         let packages = [self.packages, self.package].concat();
         if self.to.is_some() && !matches!(&packages[..], [only] if only.version.is_none()) {
@@ -100,7 +114,7 @@ impl Which {
 }
 
 impl Change {
-    fn wish(self, verb: Verb) -> Result<Wish> {
+    pub(super) fn wish(self, verb: Verb) -> Result<Wish> {
         let wish = Wish { channel: self.channel, watched: self.watch, ..self.which.wish(verb)? };
         if wish.channel.is_some() || !wish.watched.is_empty() {
             return named(wish, "--channel and --watch are for the packages that you name.");

@@ -2,6 +2,7 @@
 
 mod driving;
 mod extensions;
+mod fleet;
 mod olm;
 mod own;
 mod peer;

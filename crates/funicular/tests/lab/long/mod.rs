@@ -2,6 +2,7 @@
 
 mod balancers;
 mod faults;
+mod fleet;
 mod founding;
 mod going_back;
 mod installations;

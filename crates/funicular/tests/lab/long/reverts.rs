@@ -31,25 +31,7 @@ fn a_host_puts_itself_back_and_the_failure_shows_the_cause() -> Result<()> {
     // As where /var is a filesystem of its own, binaries must from now on be copied, not linked.
     cp1.run("mount --bind /var/lib/funicular /var/lib/funicular")?;
 
-    // A container that crashes, for want of a file, which no trial can tell.
-    let config =
-        lab.kubectl(&["-n", "kube-system", "get", "configmap", "kubeadm-config", "-o", "json"])?;
-    let set_config = |config: &str| {
-        let data = serde_json::from_str::<serde_json::Value>(config)?["data"].take();
-        lab.kubectl(&[
-            "-n",
-            "kube-system",
-            "patch",
-            "configmap",
-            "kubeadm-config",
-            "-p",
-            &serde_json::json!({ "data": data }).to_string(),
-        ])
-    };
-    set_config(&config.replace(
-        "scheduler: {}",
-        "scheduler: {extraArgs: [{name: config, value: /no-such-file}]}",
-    ))?;
+    proof::spoil_scheduler(lab, true)?;
     let crash = [
         "[config-never-applied] cp1",
         "cp1: kube-scheduler keeps crashing",
@@ -58,7 +40,7 @@ fn a_host_puts_itself_back_and_the_failure_shows_the_cause() -> Result<()> {
     ];
     site.expect(UPGRADE, 1, &crash)?;
     assert_eq!((files()?, proof::running(lab, "1.34.3")?.len()), (before, 0));
-    set_config(&config)?;
+    proof::spoil_scheduler(lab, false)?;
 
     // A unit that fails: 1.34's kubelet no longer has this flag, which comes after the checks.
     let mut run = site.begin("upgrade --to 1.34.3")?;

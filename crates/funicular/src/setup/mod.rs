@@ -1,23 +1,30 @@
 //! From flags and the config file to a cluster, a goal and a journal.
 
-use std::collections::BTreeSet;
+mod member;
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeSet, HashMap};
 use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use funicular_cluster::{Api, Login, Node, Source};
 use funicular_config::Config;
-use funicular_core::{Failure, Goal, Knowledge, Pools, Release, Result, Rollout, Severity};
-use funicular_engine::{Context, Events, Patience, Run, SqliteJournal, Stop};
+use funicular_core::{Event, Failure, Goal, Knowledge, Pools, Release, Result, Rollout, Severity};
+use funicular_engine::{Context, Events, Journal, Patience, Run, SqliteJournal, Stop};
+use funicular_fleet::Store;
 use funicular_inventory::{Host, Inventory, Role, RoleGroups};
 use funicular_kubeadm::{Kubeadm, Member, REBOOT};
 use funicular_oci::Registries;
+use funicular_operators::Library;
 use funicular_policy::{Moment, Policy};
 use funicular_release::{Helm, Mirror, Payload, TrustedKeys};
 use funicular_ssh::{Destination, Switchboard};
 
+pub use self::member::Way;
+use crate::arguments::operators::Sources;
 use crate::arguments::{Asked, Common, Format};
 use crate::release::Cargo;
 use crate::show::{self, Progress};
@@ -26,6 +33,16 @@ pub struct Setup {
     flags: Common,
     config: Config,
     knowledge: Arc<Knowledge>,
+    shared: Rc<Shared>,
+    member: Option<member::Membership>,
+}
+
+/// What is opened once, however many clusters a command is about.
+#[derive(Default)]
+struct Shared {
+    journal: OnceCell<Rc<SqliteJournal>>,
+    /// By the catalogs that they were named.
+    libraries: RefCell<HashMap<Vec<String>, Rc<Library>>>,
 }
 
 impl Setup {
@@ -35,7 +52,15 @@ impl Setup {
         for file in config.knowledge.iter().chain(&flags.knowledge) {
             Arc::make_mut(&mut knowledge).extend(funicular_config::read_knowledge(file)?);
         }
-        Ok(Self { flags, config, knowledge })
+        Ok(Self { flags, config, knowledge, shared: Rc::default(), member: None })
+    }
+
+    pub fn flags(&self) -> &Common {
+        &self.flags
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
     }
 
     pub fn from(&self) -> Option<&Path> {
@@ -58,18 +83,18 @@ impl Setup {
         &self.config.openshift
     }
 
-    pub fn for_operators(&self) -> &funicular_config::Operators {
-        &self.config.operators
+    pub fn progress(&self) -> Rc<Progress> {
+        if self.member.is_some() { Progress::silent() } else { Progress::on_stderr() }
     }
 
     pub fn context(&self, progress: &Rc<Progress>) -> Context {
-        self.context_with(Patience::default(), progress)
+        let progress = progress.clone();
+        self.context_with(Patience::default(), move |event| progress.show(event))
     }
 
     /// `usual` is for what the config file does not set.
-    pub fn context_with(&self, usual: Patience, progress: &Rc<Progress>) -> Context {
-        let progress = progress.clone();
-        let events = Events::new(jiff::Timestamp::now, move |event| progress.show(event));
+    pub fn context_with(&self, usual: Patience, show: impl Fn(&Event) + 'static) -> Context {
+        let events = Events::new(jiff::Timestamp::now, show);
         let timeouts = self.config.timeouts;
         let idle = timeouts.idle.unwrap_or(usual.idle);
         let patience = Patience { idle, limit: timeouts.limit.unwrap_or(usual.limit.max(idle)) };
@@ -107,7 +132,8 @@ impl Setup {
     }
 
     pub fn names_a_kubeconfig(&self) -> bool {
-        self.flags.kubeconfig.is_some() || self.flags.context.is_some()
+        let of_member = self.member.as_ref().is_some_and(|it| it.kubeconfig.is_some());
+        of_member || self.flags.kubeconfig.is_some() || self.flags.context.is_some()
     }
 
     pub fn require_cluster(&self) -> Result<()> {
@@ -182,7 +208,12 @@ impl Setup {
     }
 
     pub async fn login(&self) -> Result<Login> {
-        Login::new(self.flags.kubeconfig.as_deref(), self.flags.context.as_deref()).await
+        match &self.member {
+            Some(member) => member.login().await,
+            None => {
+                Login::new(self.flags.kubeconfig.as_deref(), self.flags.context.as_deref()).await
+            }
+        }
     }
 
     pub async fn kubeadm(&self) -> Result<Kubeadm> {
@@ -191,12 +222,15 @@ impl Setup {
 
     /// It waits for the hosts that an interrupted run had told to reboot.
     pub async fn kubeadm_for_run(&self, cargo: &Cargo) -> Result<Kubeadm> {
-        let (mut rebooting, mut clusters) = (BTreeSet::new(), BTreeSet::new());
+        let mut rebooting = BTreeSet::new();
         if let Some(journal) = self.existing_journal()? {
-            for (cluster, id) in
-                journal.index()?.into_iter().filter(|(it, _)| clusters.insert(it.clone()))
-            {
-                let run = Some(journal.run(&cluster, id)?).filter(Run::is_unfinished);
+            // Without a screening, which cluster the hosts are is not known until they answer.
+            let clusters: BTreeSet<_> = match self.screened_id() {
+                Some(id) => [id.to_owned()].into(),
+                None => journal.index()?.into_iter().map(|(cluster, _)| cluster).collect(),
+            };
+            for cluster in clusters {
+                let run = journal.latest(&cluster).await?.filter(Run::is_unfinished);
                 let open =
                     run.iter().flat_map(Run::open_changes).filter(|&(_, change)| change == REBOOT);
                 rebooting.extend(open.filter_map(|(host, _)| host.map(str::to_owned)));
@@ -310,17 +344,40 @@ impl Setup {
         }
     }
 
-    pub fn journal(&self) -> Result<SqliteJournal> {
+    pub fn journal(&self) -> Result<Rc<SqliteJournal>> {
+        if let Some(journal) = self.shared.journal.get() {
+            return Ok(journal.clone());
+        }
+        self.make_state_dir()?;
+        let journal = Rc::new(SqliteJournal::open(&self.journal_path()?)?);
+        Ok(self.shared.journal.get_or_init(|| journal).clone())
+    }
+
+    pub fn existing_journal(&self) -> Result<Option<Rc<SqliteJournal>>> {
+        self.journal_path()?.exists().then(|| self.journal()).transpose()
+    }
+
+    pub fn rollouts(&self) -> Result<Store> {
+        let path = self.make_state_dir().and_then(|()| self.rollouts_path())?;
+        // A stored command may hold a webhook's URL. If this fails, opening it says why.
+        let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path);
+        Store::open(&path)
+    }
+
+    pub fn existing_rollouts(&self) -> Result<Option<Store>> {
+        self.rollouts_path()?.exists().then(|| self.rollouts()).transpose()
+    }
+
+    fn rollouts_path(&self) -> Result<PathBuf> {
+        Ok(self.state_dir()?.join("rollouts.db"))
+    }
+
+    fn make_state_dir(&self) -> Result<()> {
         let folder = self.state_dir()?;
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|error| {
             Failure::cannot(format!("make the state folder {}", folder.display()), &error)
                 .remedy("Pass another with --state-dir.")
-        })?;
-        SqliteJournal::open(&self.journal_path()?)
-    }
-
-    pub fn existing_journal(&self) -> Result<Option<SqliteJournal>> {
-        self.journal_path()?.exists().then(|| self.journal()).transpose()
+        })
     }
 
     pub fn backups(&self) -> Result<PathBuf> {
@@ -355,6 +412,22 @@ impl Setup {
         }
     }
 
+    pub fn library(&self, flags: &Sources) -> Rc<Library> {
+        let named =
+            if flags.catalog.is_empty() { &self.config.operators.catalogs } else { &flags.catalog };
+        let new = || {
+            Rc::new(Library::new(
+                named.clone(),
+                self.registries(&flags.plain_http, flags.no_registries),
+            ))
+        };
+        // With none named, it holds the cluster's own, which no other cluster may be given.
+        if named.is_empty() {
+            return new();
+        }
+        self.shared.libraries.borrow_mut().entry(named.clone()).or_insert_with(new).clone()
+    }
+
     pub fn trusted_keys(&self) -> Result<TrustedKeys> {
         TrustedKeys::read(
             &[&self.flags.trusted_key[..], &self.config.releases.trusted_keys].concat(),
@@ -365,7 +438,7 @@ impl Setup {
         Helm::new(self.config.releases.helm.clone())
     }
 
-    fn state_dir(&self) -> Result<PathBuf> {
+    pub fn state_dir(&self) -> Result<PathBuf> {
         let usual = || {
             let xdg = std::env::var_os("XDG_STATE_HOME")
                 .map(PathBuf::from)

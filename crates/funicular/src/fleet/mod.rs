@@ -1,0 +1,110 @@
+//! From flags and files to the selected members of a fleet, and its policy.
+
+mod folders;
+mod sources;
+
+use std::collections::HashSet;
+use std::mem::take;
+
+use funicular_config::fleet::{Cgu, FleetFile};
+use funicular_core::{Canaries, Failure, Finding, Result, text};
+use funicular_fleet::{Member, Policy, Record, Selection, State};
+
+use crate::arguments::fleet::{Members, Order};
+use crate::setup::{Setup, Way};
+
+pub struct Fleet {
+    /// In order of name.
+    pub members: Vec<Member>,
+    pub ways: Vec<Way>,
+    pub policy: Policy,
+    pub cgu: Option<Cgu>,
+    /// What the flags do not say of where the members are from.
+    pub origin: Option<String>,
+}
+
+impl Fleet {
+    /// With every member of the source, until [`Fleet::select`].
+    pub async fn gather(setup: &Setup, flags: &Members, order: &Order) -> Result<Self> {
+        let accepted = setup.accepted(&order.asked.accept)?;
+        let mut file = flags.fleet.as_deref().map(FleetFile::load).transpose()?.unwrap_or_default();
+        let mut policy = take(&mut file.policy);
+        let read = |path| Cgu::load(path, order.pace.name.as_deref(), &mut policy);
+        let mut cgu = flags.policy.as_deref().map(read).transpose()?;
+        if let Some(Cgu { findings, .. }) = &mut cgu {
+            *findings = Finding::weigh(take(findings), &accepted);
+        }
+        order.pace.apply(&mut policy).map_err(|why| Failure::new(format!("--webhook: {why}")))?;
+        policy.patience = setup.config().timeouts.idle.unwrap_or(policy.patience);
+
+        let origin = sources::origin(setup, flags, &file).await?;
+        let (members, ways) = sources::members(setup, flags, file).await?.into_iter().unzip();
+        Ok(Self { members, ways, policy, cgu, origin })
+    }
+
+    /// A mistyped one would leave a cluster in.
+    pub fn vet_exceptions(&self, flags: &Members, begun: &[Record]) -> Result<()> {
+        let begun: Vec<_> = begun.iter().map(|it| called(&it.name)).collect();
+        by_name(&flags.except).vet(self.members.iter().chain(&begun))
+    }
+
+    /// A member that has `begun` stays, whatever its labels have become, and so do its failure and its slot.
+    pub fn select(&mut self, flags: &Members, begun: &[Record]) -> Result<()> {
+        let (except, named) = (by_name(&flags.except), by_name(&flags.cluster));
+        let labelled = flags
+            .selector
+            .clone()
+            .map(|it| Selection { selectors: vec![it], ..Selection::default() });
+        let of_cgu = self.cgu.as_ref().map(|it| &it.selection);
+        let wanted = [of_cgu, Some(&named).filter(|it| !it.names.is_empty()), labelled.as_ref()];
+        wanted.into_iter().flatten().try_for_each(|it| it.vet(self.members.iter()))?;
+
+        let is_gone =
+            |name: &String| self.members.binary_search_by(|it| it.name.cmp(name)).is_err();
+        let unfinished = begun.iter().filter(|it| it.state != State::Done).map(|it| &it.name);
+        let lost: Vec<_> =
+            unfinished.filter(|name| is_gone(name) && !except.takes(&called(name))).collect();
+        if !lost.is_empty() {
+            return Err(Failure::new(format!(
+                "the rollout has not finished with {}, which its source no longer has",
+                text::list(lost)
+            ))
+            .remedy("Put it back, or give it up with --except."));
+        }
+        if let Canaries::Named(names) = &mut self.policy.canaries
+            && !names.is_empty()
+        {
+            names.retain(|name| !except.takes(&called(name)));
+            if names.is_empty() {
+                self.policy.canaries = Policy::default().canaries;
+            }
+        }
+        let (number, begun) =
+            (self.members.len(), begun.iter().map(|it| &it.name).collect::<HashSet<_>>());
+        let is_taken = |(member, _): &(Member, Way)| {
+            !except.takes(member)
+                && (begun.contains(&member.name)
+                    || wanted.iter().flatten().all(|it| it.takes(member)))
+        };
+        (self.members, self.ways) =
+            take(&mut self.members).into_iter().zip(take(&mut self.ways)).filter(is_taken).unzip();
+        if self.members.is_empty() {
+            return Err(Failure::new(format!("the selection takes none of the {number} members"))
+                .remedy("Labels come from a hub or a fleet's file. `funicular fleet check -o csv` lists them."));
+        }
+        Ok(())
+    }
+
+    /// What is to be said of the policy itself.
+    pub fn findings(&self) -> &[Finding] {
+        self.cgu.as_ref().map_or(&[], |it| &it.findings)
+    }
+}
+
+fn by_name(names: &[String]) -> Selection {
+    Selection { names: names.to_vec(), ..Selection::default() }
+}
+
+fn called(name: &str) -> Member {
+    Member { name: name.to_owned(), ..Member::default() }
+}

@@ -1,0 +1,102 @@
+//! The setup of one member of a fleet, which then passes for the command's only cluster.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use funicular_cluster::{Kubeconfig, Login};
+use funicular_config::Config;
+use funicular_core::{Failure, Result};
+use funicular_policy::Windows;
+
+use super::Setup;
+use crate::arguments::Common;
+
+/// With its lock, a member then costs three open files, so that hundreds fit the usual limits.
+const CONNECTIONS: usize = 2;
+
+/// How a member is reached.
+#[derive(Clone, Default)]
+pub struct Way {
+    pub kubeconfig: Option<Kubeconfig>,
+    pub inventory: Vec<PathBuf>,
+    pub ssh_config: Option<PathBuf>,
+    pub ssh_user: Option<String>,
+    pub from: Option<PathBuf>,
+    /// In place of the command's.
+    pub config: Option<Rc<Config>>,
+}
+
+pub(super) struct Membership {
+    pub kubeconfig: Option<Kubeconfig>,
+    pub cluster_id: Option<String>,
+}
+
+impl Way {
+    pub fn has_inventory(&self) -> bool {
+        !self.inventory.is_empty()
+            || self.config.as_ref().is_some_and(|it| !it.inventory.is_empty())
+    }
+}
+
+impl Membership {
+    /// Never the usual kubeconfig, which is some other cluster's.
+    pub async fn login(&self) -> Result<Login> {
+        let kubeconfig =
+            self.kubeconfig.clone().ok_or_else(|| Failure::new("the member has no kubeconfig"))?;
+        Login::over(CONNECTIONS, kubeconfig).await
+    }
+}
+
+impl Setup {
+    pub async fn for_member(
+        &self,
+        way: &Way,
+        windows: &Windows,
+        cluster_id: Option<&str>,
+    ) -> Result<Self> {
+        let mut knowledge = self.knowledge.clone();
+        for file in way.config.iter().flat_map(|config| &config.knowledge) {
+            Arc::make_mut(&mut knowledge).extend(funicular_config::read_knowledge(file)?);
+        }
+        let shared_config = || Config { inventory: Vec::new(), ..self.config.clone() };
+        let mut config = way.config.as_deref().cloned().unwrap_or_else(shared_config);
+        config.policy.windows = windows.clone();
+        let flags = Common {
+            inventory: way.inventory.clone(),
+            from: way.from.clone(),
+            kubeconfig: None,
+            context: None,
+            ssh_config: way.ssh_config.clone().or_else(|| self.flags.ssh_config.clone()),
+            ssh_user: way.ssh_user.clone().or_else(|| self.flags.ssh_user.clone()),
+            state_dir: self.state_dir().ok(),
+            ..self.flags.clone()
+        };
+        let member = Membership {
+            kubeconfig: way.kubeconfig.clone(),
+            cluster_id: cluster_id.map(str::to_owned),
+        };
+        let mut setup =
+            Self { flags, config, knowledge, shared: self.shared.clone(), member: Some(member) };
+        // In a mixed fleet, the SSH user is meant for the clusters that need one.
+        if setup.has_hosts()
+            && !way.has_inventory()
+            && way.from.is_none()
+            && funicular_openshift::is_openshift(&setup.api().await?).await?
+        {
+            (setup.flags.ssh_user, setup.config.ssh_user) = (None, None);
+        }
+        Ok(setup)
+    }
+
+    /// Of the cluster that this member led to when it was screened.
+    pub fn screened_id(&self) -> Option<&str> {
+        self.member.as_ref()?.cluster_id.as_deref()
+    }
+
+    /// As `--pre-pull` and `--backup` ask, but of OpenShift alone. Any other cluster always gets both.
+    pub fn prepare_openshift(&mut self, pre_pulls: bool, backs_up: bool) {
+        self.config.openshift.pre_pull |= pre_pulls;
+        self.config.openshift.backup |= backs_up;
+    }
+}

@@ -1,0 +1,96 @@
+//! funicular, run from a folder of its own.
+
+use std::io::{BufRead, BufReader, Lines};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+pub struct Folder(tempfile::TempDir);
+
+/// An `upgrade -o json` in progress.
+pub struct Run {
+    process: Child,
+    events: Lines<BufReader<ChildStdout>>,
+}
+
+impl Folder {
+    pub fn new() -> Result<Self> {
+        Ok(Self(tempfile::tempdir()?))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: &impl ToString) -> Result<()> {
+        Ok(std::fs::write(self.path(name), content.to_string())?)
+    }
+
+    pub fn configure(&self, config: &Value) -> Result<()> {
+        self.write("funicular.yaml", config)
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_funicular"));
+        command.current_dir(&self.0).args(arguments.split(' ')).stdin(Stdio::null());
+        command.args(["--state-dir", "state"]).env("KUBECONFIG", "kubeconfig");
+        command
+    }
+
+    /// Requires an exit status and some words, and returns standard output.
+    pub fn expect(&self, arguments: &str, status: i32, words: &[&str]) -> Result<String> {
+        let output = self.command(arguments).output()?;
+        let stdout = String::from_utf8(output.stdout)?;
+        let said = format!("{stdout}{}", String::from_utf8(output.stderr)?);
+        println!("$ funicular {arguments}\n{said}");
+        ensure!(output.status.code() == Some(status), "`{arguments}` ended with {}", output.status);
+        match words.iter().find(|word| !said.contains(**word)) {
+            Some(word) => bail!("`{arguments}` did not say {word:?}"),
+            None => Ok(stdout),
+        }
+    }
+
+    pub fn json(&self, arguments: &str, status: i32) -> Result<Value> {
+        Ok(serde_json::from_str(&self.expect(&format!("{arguments} -o json"), status, &[])?)?)
+    }
+
+    pub fn begin(&self, arguments: &str) -> Result<Run> {
+        let mut command = self.command(&format!("{arguments} --yes -o json"));
+        let mut process = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let events = BufReader::new(process.stdout.take().context("no pipe")?).lines();
+        Ok(Run { process, events })
+    }
+}
+
+impl Run {
+    pub fn event(&mut self) -> Result<Option<Value>> {
+        let Some(line) = self.events.next().transpose()? else { return Ok(None) };
+        println!("{line}");
+        Ok(Some(serde_json::from_str(&line)?))
+    }
+
+    /// Reads up to the first event that holds all the words.
+    pub fn until(&mut self, words: &[&str]) -> Result<()> {
+        while let Some(event) = self.event()? {
+            if words.iter().all(|word| event.to_string().contains(word)) {
+                return Ok(());
+            }
+        }
+        bail!("the run ended without an event that says {words:?}")
+    }
+
+    pub fn finish(&mut self) -> Result<Option<i32>> {
+        while self.event()?.is_some() {}
+        Ok(self.process.wait()?.code())
+    }
+}
+
+/// With SIGKILL.
+impl Drop for Run {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
