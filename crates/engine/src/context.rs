@@ -24,7 +24,7 @@ const GAVE_UP: &str = "gave up after";
 
 /// Whether it is the end of a wait, and so says when but not why.
 pub fn ran_out_of_patience(failure: &Failure) -> bool {
-    failure.message.starts_with(GAVE_UP)
+    failure.message.contains(GAVE_UP)
 }
 
 /// How long any one wait may last.

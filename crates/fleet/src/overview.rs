@@ -67,7 +67,7 @@ impl Overview {
     pub fn line(&self) -> String {
         let left = self
             .seconds_left
-            .map(|it| format!(", about {} left", text::duration(Duration::from_secs(it))));
+            .map(|it| format!(", about {} of work left", text::duration(Duration::from_secs(it))));
         match self.per_hour {
             Some(rate) => format!("{}; {rate} an hour{}", self.tally(), left.unwrap_or_default()),
             None => self.tally(),
@@ -87,6 +87,9 @@ mod tests {
         records.extend(vec![record(State::Running, at(20), None); 2]);
         records.extend(vec![record(State::Ready, None, None); 6]);
         let overview = Overview::of(&records, 2, at(30).unwrap());
-        assert_eq!(overview.line(), "2 done, 2 running, 6 ready; 4 an hour, about 1h10m left");
+        assert_eq!(
+            overview.line(),
+            "2 done, 2 running, 6 ready; 4 an hour, about 1h10m of work left"
+        );
     }
 }

@@ -97,7 +97,7 @@ fn mark_duplicates(records: &mut [Record], screened: &[usize], policy: &Policy) 
                 "another member leads to the same cluster",
                 "Remove one of the two.",
             );
-            let twin = format!("{} is {}", records[member].name, first.name);
+            let twin = format!("{} is the same as {}", records[member].name, first.name);
             (State::Duplicate, rules::DUPLICATE.found(problem.detail(&[twin])))
         };
         let record = &mut records[member];

@@ -1,9 +1,9 @@
 //! The command line of `fleet`.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::RangedU64ValueParser;
 use clap::{Args, Subcommand};
 use funicular_config::fleet::time;
 use funicular_core::{Canaries, Selector};
@@ -138,8 +138,8 @@ pub struct Pace {
     #[arg(long, value_name = "TIME", value_parser = time::<0>)]
     soak: Option<Duration>,
     /// How many may be upgrading at once [default: 10]
-    #[arg(long, value_name = "N")]
-    max_concurrency: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    max_concurrency: Option<usize>,
     /// The same, among those with one value of a label, as in site=1; may be repeated
     #[arg(long, value_name = "LABEL=N", value_delimiter = ',', value_parser = limit)]
     limit: Vec<(String, usize)>,
@@ -197,7 +197,7 @@ impl Pace {
                 .collect();
         }
         policy.soak = self.soak.unwrap_or(policy.soak);
-        policy.max_concurrency = self.max_concurrency.map_or(policy.max_concurrency, usize::from);
+        policy.max_concurrency = self.max_concurrency.unwrap_or(policy.max_concurrency);
         policy.limits.extend(self.limit.iter().cloned());
         policy.timeout = self.timeout.unwrap_or(policy.timeout);
         policy.starts_within = policy.starts_within.and(Some(policy.timeout));

@@ -69,9 +69,12 @@ fn short_name(path: &str) -> String {
 fn find(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
     for path in entries(folder)? {
         if !path.is_dir() {
-            files.extend(is_kubeconfig(&path).then_some(path));
+            files.extend(is_kubeconfig(&path, depth == 0).then_some(path));
         } else if depth < DEEPEST {
+            let before = files.len();
             find(&path, depth + 1, files)?;
+            // A site whose kubeconfig is missing must be reported, and not missed.
+            files.extend((depth == 0 && files.len() == before).then(|| path.join("kubeconfig")));
         } else {
             return Err(Failure::new(format!("{} is over {DEEPEST} folders deep", path.display()))
                 .remedy("Look for a loop of links, or name a smaller folder."));
@@ -81,7 +84,7 @@ fn find(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
 }
 
 /// One that only its name gives away counts too, so that a broken one is reported and not missed.
-fn is_kubeconfig(path: &Path) -> bool {
+fn is_kubeconfig(path: &Path, is_at_top: bool) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_leftover = ["~", ".bak", ".old", ".orig", ".lock"].iter().any(|it| name.ends_with(it));
     let is_special = path.metadata().is_ok_and(|it| !it.is_file());
@@ -91,7 +94,10 @@ fn is_kubeconfig(path: &Path) -> bool {
             text.contains(&format!("\"{key}\""))
                 || text.lines().any(|it| it.starts_with(&format!("{key}:")))
         };
-        has("clusters") && has("contexts")
+        let is_cut_short =
+            (text.trim().is_empty() || has("clusters") || text.contains("certificate-authority"))
+                && ENDINGS.iter().any(|it| name.ends_with(it));
+        (has("clusters") && has("contexts")) || (is_at_top && is_cut_short)
     };
     !is_leftover
         && !is_special
@@ -132,6 +138,10 @@ mod tests {
             ("e/kubeconfig", ""),
             ("e/auth/kubeconfig", ""),
             (".git/kubeconfig", ""),
+            ("empty.yaml", ""),
+            ("fleet.yaml", "members: []"),
+            ("half.yaml", "clusters:\n- cluster:"),
+            ("lost/notes", ""),
         ] {
             let path = folder.path().join(path);
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -141,7 +151,18 @@ mod tests {
             kubeconfigs(folder.path()).unwrap().into_iter().map(|it| it.0).collect();
         assert_eq!(
             names,
-            ["b", "c", "d", "e/auth/kubeconfig", "e/kubeconfig", "east/a", "sno00423"]
+            [
+                "b",
+                "c",
+                "d",
+                "e/auth/kubeconfig",
+                "e/kubeconfig",
+                "east/a",
+                "empty",
+                "half",
+                "lost",
+                "sno00423"
+            ]
         );
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::mem::take;
 
 use funicular_config::fleet::{Cgu, FleetFile};
-use funicular_core::{Canaries, Failure, Finding, Result, text};
+use funicular_core::{Canaries, Failure, Finding, Result, Selector, text};
 use funicular_fleet::{Member, Policy, Record, Selection, State};
 
 use crate::arguments::fleet::{Members, Order};
@@ -21,6 +21,8 @@ pub struct Fleet {
     pub cgu: Option<Cgu>,
     /// What the flags do not say of where the members are from.
     pub origin: Option<String>,
+    /// Those of waves and windows, which a typo would silently switch off.
+    safeguards: Vec<Selector>,
 }
 
 impl Fleet {
@@ -37,9 +39,15 @@ impl Fleet {
         order.pace.apply(&mut policy).map_err(|why| Failure::new(format!("--webhook: {why}")))?;
         policy.patience = setup.config().timeouts.idle.unwrap_or(policy.patience);
 
+        let safeguards = policy
+            .waves
+            .iter()
+            .map(|it| &it.selector)
+            .chain(file.maintenance.iter().map(|it| &it.0));
+        let safeguards = safeguards.cloned().collect();
         let origin = sources::origin(setup, flags, &file).await?;
         let (members, ways) = sources::members(setup, flags, file).await?.into_iter().unzip();
-        Ok(Self { members, ways, policy, cgu, origin })
+        Ok(Self { members, ways, policy, cgu, origin, safeguards })
     }
 
     /// A mistyped one would leave a cluster in.
@@ -58,6 +66,15 @@ impl Fleet {
         let of_cgu = self.cgu.as_ref().map(|it| &it.selection);
         let wanted = [of_cgu, Some(&named).filter(|it| !it.names.is_empty()), labelled.as_ref()];
         wanted.into_iter().flatten().try_for_each(|it| it.vet(self.members.iter()))?;
+
+        let is_idle =
+            |it: &&Selector| !self.members.iter().any(|member| it.selects(&member.labels));
+        if let Some(idle) = self.safeguards.iter().find(is_idle).filter(|_| begun.is_empty()) {
+            return Err(Failure::new(format!(
+                "the fleet's file has the selector {idle}, which takes no member"
+            ))
+            .remedy("Correct it, or take that wave or window out."));
+        }
 
         let is_gone =
             |name: &String| self.members.binary_search_by(|it| it.name.cmp(name)).is_err();

@@ -39,7 +39,11 @@ fn two_contexts_for_one_cluster_are_noticed_and_it_is_upgraded_once() -> Result<
     config["contexts"] =
         json!([context("lab", "lab"), context("twin", "lab"), context("west", "other")]);
     fleet.write("kubeconfig", &config)?;
-    fleet.expect("fleet check --contexts", 0, &["[member-duplicate]", "twin is lab"])?;
+    fleet.expect(
+        "fleet check --contexts",
+        0,
+        &["[member-duplicate]", "twin is the same as lab"],
+    )?;
     fleet.expect("fleet upgrade --contexts --to 4.11 --yes", 0, &["2 done, 1 duplicate"])?;
     assert_eq!(fleet.played.those(|it| it.updates_asked == 1), [1, 2]);
     Ok(())
@@ -67,7 +71,9 @@ fn a_fleet_file_adds_labels_for_selection_waves_and_limits() -> Result<()> {
     assert_eq!(fleet.asked(), [0; 0]);
     fleet.expect(&format!("fleet upgrade {flags} --yes"), 0, &[])?;
     assert_eq!((fleet.arrived(), fleet.played.most_updating()), (vec![1, 2, 3, 4], 1));
-    Ok(())
+
+    fleet.write("fleet.yaml", &"rollout: {waves: [{selector: rign=1, soak: 4h}]}")?;
+    fleet.expect(&format!("fleet plan {flags}"), 2, &["rign=1, which takes no member"]).map(drop)
 }
 
 #[test]

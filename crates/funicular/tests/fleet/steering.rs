@@ -131,7 +131,7 @@ fn a_failed_canary_leaves_the_rollout_only_by_name() -> Result<()> {
     fleet.expect("fleet resume", 1, &["the canary sno00001 has failed"])?;
     fleet.expect("fleet resume --except sno00001", 2, &["no choice of members"])?;
 
-    std::fs::remove_file(fleet.path("clusters/sno00001/kubeconfig"))?;
+    std::fs::remove_dir_all(fleet.path("clusters/sno00001"))?;
     fleet.write("fleet.yaml", &"members: [{name: sno00002, labels: {version: old}}]")?;
     fleet.expect(&upgrade, 2, &["has not finished with sno00001"])?;
     assert_eq!(fleet.asked(), [1]);

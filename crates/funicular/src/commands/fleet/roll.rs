@@ -64,7 +64,7 @@ pub async fn roll(
         return Ok(exit);
     }
     let store = &setup.rollouts()?;
-    let _lock = hold(store, &name).await?;
+    let lock = hold(store, &name).await?;
     let earlier = store.load(&name)?;
     let was_done =
         earlier.as_ref().is_some_and(|(it, _)| it.phase == Phase::Done && it.task == job.task());
@@ -74,6 +74,25 @@ pub async fn roll(
         .filter(|it| it.state == State::Ready || it.state.is_in_flight() || it.retry);
     let agreed: HashSet<_> =
         agreed.filter(|_| turn.mode == Mode::Resume).map(|it| it.name.clone()).collect();
+    let settings = |it: &Invocation| {
+        it.arguments
+            .iter()
+            .filter(|it| !["-y", "--yes"].contains(&it.as_str()))
+            .cloned()
+            .collect::<Vec<_>>()
+    };
+    if earlier.as_ref().is_some_and(|(it, _)| {
+        it.phase != Phase::Done && settings(&it.invocation) != settings(&turn.invocation)
+    }) {
+        show::warning(
+            "this rollout last ran with other flags; only these now apply, and `fleet resume` would have kept those",
+        );
+    }
+    for other in &policy.after {
+        if store.heading(other)?.is_none() {
+            show::warning(&format!("it is to wait for {other}, and no rollout has that name yet"));
+        }
+    }
     let mut roster = Roster::new(members, &job.task(), earlier, &turn.mode)?;
 
     let page = || if format == Format::Json { Page::stderr() } else { Page::stdout() };
@@ -122,6 +141,8 @@ pub async fn roll(
         ended = Box::pin(rollout.run(roster)) => Some(ended),
         () = two_interruptions(Interruptions::listen()?, stop, |line| live.say(line)) => None,
     };
+    // A slow webhook must not make it look as if the rollout still ran.
+    drop(lock);
     live.finish().await;
     let Some((heading, records)) = ended.transpose()? else {
         Page::stderr()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use funicular_core::text;
-use funicular_fleet::{Policy, Roster, wave_name};
+use funicular_fleet::{Policy, Roster, State, wave_name};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -52,6 +52,11 @@ impl Plan {
                     .then(|| format!("Without the label {key}, and so its limit: {free}.")),
             );
         }
+        let ahead =
+            roster.records.iter().filter(|it| it.wave == Some(0) && it.state == State::Current);
+        sentences.extend(ahead.map(|it| {
+            format!("The canary {} has nothing to do, so only its health is checked.", it.name)
+        }));
         let stuck = roster.records.iter().filter(|it| it.wave == Some(0) && it.state.is_left_out());
         sentences.extend(
             stuck.map(|it| format!("The canary {} cannot start, so no other will.", it.name)),

@@ -110,6 +110,16 @@ fn next(report: &Report, state: &str) -> Option<&'static str> {
     let has_trouble = report.overview.count(|it| it == State::Failed || it.is_left_out()) > 0;
     match state {
         "done" | "running" => None,
+        "halted"
+            if report
+                .records
+                .iter()
+                .any(|it| it.wave == Some(0) && it.obstacles().next().is_some()) =>
+        {
+            Some(
+                "Mend the canary, and run the same `fleet upgrade` again. To go on without it, add --except NAME.",
+            )
+        }
         "halted" if has_trouble => Some(
             "Mend the causes, and run the same `fleet upgrade` again. To go on regardless, add --except NAME, \
              or raise --failure-budget and --repeat-limit.",
