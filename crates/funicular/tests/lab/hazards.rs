@@ -44,7 +44,7 @@ fn k4_k5_k6_k10_k16_each_is_named_with_its_host_and_file() -> Result<()> {
     site.expect(CHECK, 2, &["first runs OpenShift 4"])?;
 
     cp1.run(
-        "rmdir /etc/machine-config-daemon; cd /etc/kubernetes/manifests; cp etcd.yaml etcd.yaml.backup
+        "rmdir /etc/machine-config-daemon; cd /etc/kubernetes/manifests
          echo 'KUBELET_EXTRA_ARGS=--register-schedulable=true --v 1 --cloud-config=' >/etc/default/kubelet
          echo 'featureGates: {DevicePluginCDIDevices: true}' >>/var/lib/kubelet/config.yaml
          sed -i 's/- --leader-elect=true/&\\n    - --feature-gates=DevicePluginCDIDevices=true/
@@ -54,7 +54,6 @@ fn k4_k5_k6_k10_k16_each_is_named_with_its_host_and_file() -> Result<()> {
     let live = wait_for("the edited scheduler", 90, || {
         cp1.run("pgrep -f 'kube-scheduler.*CDI[D]evices'")?;
         let report = site.json(CHECK)?;
-        // The second manifest restarts etcd too.
         let is_settled =
             report["findings"].is_array() && !report.to_string().contains("-unhealthy");
         anyhow::ensure!(is_settled, "the control plane is starting");
@@ -65,7 +64,6 @@ fn k4_k5_k6_k10_k16_each_is_named_with_its_host_and_file() -> Result<()> {
         "kubelet 1.34.3 refuses the feature gate DevicePluginCDIDevices in /var/lib/kubelet/config.yaml",
         "kubelet 1.34.3 refuses the flag --register-schedulable in /etc/default/kubelet",
         "kubelet 1.34.3 refuses the flag --cloud-config in /etc/default/kubelet",
-        "/etc/kubernetes/manifests/etcd.yaml.backup is a second manifest of etcd",
         "the certificate in /etc/kubernetes/pki/front-proxy-client.crt expired",
     ] {
         assert!(live.to_string().contains(message), "nothing says {message}");
@@ -81,5 +79,14 @@ fn k4_k5_k6_k10_k16_each_is_named_with_its_host_and_file() -> Result<()> {
     );
     site.expect("upgrade --to 1.34.3 --yes", 3, &["[setting-refused] first"])?;
     assert_eq!(proof::running(lab, "1.34.3")?.len(), 0);
+
+    // A running kubelet would switch between the two at random, and restart etcd each time.
+    cp1.run("systemctl stop kubelet; cd /etc/kubernetes/manifests; cp etcd.yaml etcd.yaml.backup")?;
+    let stray = "/etc/kubernetes/manifests/etcd.yaml.backup is a second manifest of etcd";
+    says(stray)?;
+    cp1.run("pkill -KILL -x etcd")?;
+    wait_for("the API server to miss etcd", 60, || {
+        site.expect(CHECK, 2, &["no API server is ready", stray])
+    })?;
     Ok(())
 }

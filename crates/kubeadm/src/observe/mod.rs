@@ -27,6 +27,7 @@ pub use target::target;
 use crate::config::{self, ClusterConfig};
 use crate::links::{Links, PlaneLink};
 use crate::manifest::{Component, parse_yaml};
+use crate::scripts::MANIFESTS;
 use crate::snapshot::{Addon, Host, Snapshot};
 use crate::work::route;
 use crate::{HOSTS_AT_ONCE, Kubeadm, Member, each};
@@ -44,17 +45,7 @@ pub async fn cluster(platform: &Kubeadm, depth: Depth) -> Result<Snapshot> {
     let (mut hosts, etcd_hosts, unreachable, links) = visit_hosts(platform, depth).await?;
     let links = Rc::new(links);
     platform.links.replace(links.clone());
-    let api = links.servers.any().await.map_err(|failure| {
-        failure.remedy(match hosts.iter().find(|host| host.step_is_running) {
-            Some(host) => {
-                format!("An upgrade is restarting {} just now. Look again in a minute.", host.name)
-            }
-            None => {
-                "Check the API servers, and that sshd on their hosts has AllowTcpForwarding on."
-                    .into()
-            }
-        })
-    })?;
+    let api = links.servers.any().await.map_err(|failure| failure.remedy(without_api(&hosts)))?;
     let processes = async {
         let etcd = links.survey_etcd().await;
         let ask = async |host: &mut Host| ask_processes(platform, &links, &etcd, host).await;
@@ -257,4 +248,20 @@ pub fn all_of<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>>
     let Some(first) = failures.next() else { return Ok(values) };
     let others: Vec<_> = failures.map(|failure| format!("also: {failure}")).collect();
     Err(first.detail(&others.join("\n")))
+}
+
+/// What the hosts alone say of why no API server is ready.
+fn without_api(hosts: &[Host]) -> String {
+    if let Some(host) = hosts.iter().find(|host| host.step_is_running) {
+        return format!("An upgrade is restarting {} just now. Look again in a minute.", host.name);
+    }
+    match hosts.iter().find_map(|host| Some((&host.name, host.strays.first()?))) {
+        Some((host, (file, component))) => format!(
+            "On {host}, {MANIFESTS}/{file} is a second manifest of {component}, which the kubelet \
+             restarts whenever it switches between the two. Move it out of that folder."
+        ),
+        None => {
+            "Check the API servers, and that sshd on their hosts has AllowTcpForwarding on.".into()
+        }
+    }
 }
