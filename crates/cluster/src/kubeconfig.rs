@@ -1,6 +1,7 @@
 //! Where a login comes from: a file, one context of a file, or a Secret of a hub.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -88,6 +89,14 @@ impl Kubeconfig {
         }
     }
 
+    /// For a failure to use it, where the usual advice is for one cluster.
+    pub fn as_member(&self, failure: Failure) -> Failure {
+        if failure.remedy.as_deref() != Some(REMEDY) {
+            return failure;
+        }
+        failure.remedy(format!("Mend {self}, or leave the member out with --except."))
+    }
+
     /// `afresh` passes over what was read earlier. Boxed, since a hub's login comes through here too.
     pub(crate) fn read(&self, afresh: bool) -> LocalBoxFuture<'_, Result<kube::Config>> {
         Box::pin(async move {
@@ -104,6 +113,21 @@ impl Kubeconfig {
             config.default_retry = false;
             Ok(config)
         })
+    }
+}
+
+impl fmt::Display for Kubeconfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Origin::File { path, context, .. } => {
+                context.iter().try_for_each(|context| write!(f, "the context {context} of "))?;
+                match path {
+                    Some(path) => path.display().fmt(f),
+                    None => f.write_str("the kubeconfig"),
+                }
+            }
+            Origin::Secret { cluster, .. } => write!(f, "the hub's Secret for {cluster}"),
+        }
     }
 }
 

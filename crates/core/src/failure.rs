@@ -21,6 +21,18 @@ pub struct Failure {
     /// Trying again may help: a lost connection, a busy server.
     #[serde(skip)]
     pub transient: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_short: Option<CutShort>,
+}
+
+/// How work ended that had not gone wrong by itself. Such a failure says when, but not why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CutShort {
+    /// A wait ran out.
+    Deadline,
+    /// A fleet's rollout set its cluster aside.
+    SetAside,
 }
 
 impl Failure {
@@ -28,7 +40,7 @@ impl Failure {
 
     pub fn new(message: impl AsRef<str>) -> Self {
         let message = text::scrub(message.as_ref());
-        Self { message, detail: Vec::new(), remedy: None, transient: false }
+        Self { message, detail: Vec::new(), remedy: None, transient: false, cut_short: None }
     }
 
     pub fn transient(message: impl AsRef<str>) -> Self {
@@ -41,6 +53,10 @@ impl Failure {
             error = source;
         }
         Self::new(format!("cannot {action}: {error}"))
+    }
+
+    pub fn cut_short(by: CutShort, message: impl AsRef<str>) -> Self {
+        Self { cut_short: Some(by), ..Self::new(message) }
     }
 
     pub fn into_transient(self) -> Self {

@@ -42,7 +42,7 @@ pub use contents::{
     Component, Contents, HelmRelease, ImageRole, ObjectName, Placement, ReleaseImage, Resource,
 };
 pub use event::{Event, Happening, Outcome, SCHEMA};
-pub use failure::{Failure, Result};
+pub use failure::{CutShort, Failure, Result};
 pub use finding::{Cause, Check, Finding, Problem, Rule, Severity, Verdict};
 pub use goal::{Goal, Purpose, Reboot, Release, Scope};
 pub use image::{Image, Tag};

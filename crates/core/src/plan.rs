@@ -98,11 +98,6 @@ impl<A: Action> Step<A> {
 }
 
 impl<A> Stage<A> {
-    /// Whether it only pulls images and takes backups, which can be done days ahead.
-    pub fn prepares(&self) -> bool {
-        !self.changes_cluster && self.name.starts_with("prepare")
-    }
-
     /// With the steps whose actions `convert` makes something of. Ids and edges stay.
     pub fn filter_map<B>(&self, convert: impl Fn(&A) -> Option<B>) -> Stage<B> {
         let step = |step: &Step<A>| {

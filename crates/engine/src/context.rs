@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
-use funicular_core::{Failure, Happening, Result, Step, StepId, text};
+use funicular_core::{CutShort, Failure, Happening, Result, Step, StepId, text};
 use funicular_policy::Policy;
 use futures::{FutureExt, TryFutureExt};
 use tokio::sync::watch;
@@ -19,13 +19,6 @@ const POLL: (Duration, Duration) = (Duration::from_millis(50), Duration::from_se
 const QUIET: Duration = Duration::from_secs(2);
 /// A wait that is stuck repeats its reason this often.
 const REMINDER: Duration = Duration::from_secs(30);
-
-const GAVE_UP: &str = "gave up after";
-
-/// Whether it is the end of a wait, and so says when but not why.
-pub fn ran_out_of_patience(failure: &Failure) -> bool {
-    failure.message.contains(GAVE_UP)
-}
 
 /// How long any one wait may last.
 #[derive(Clone, Copy, Debug)]
@@ -187,9 +180,10 @@ impl Context {
             let deadline = (progressed + self.patience.idle).min(began + self.patience.limit);
             if Instant::now() >= deadline {
                 let waited = text::duration(began.elapsed());
-                return Err(Failure::new(format!(
-                    "{GAVE_UP} {waited} of waiting for {what}: {reason}"
-                )));
+                return Err(Failure::cut_short(
+                    CutShort::Deadline,
+                    format!("gave up after {waited} of waiting for {what}: {reason}"),
+                ));
             }
             match timeout_at(deadline, look()).await {
                 Ok(Ok(Seen::Done(value))) => return Ok(value),

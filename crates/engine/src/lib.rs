@@ -17,7 +17,7 @@ mod step;
 mod window;
 
 pub use apart::apart;
-pub use context::{Context, Patience, Seen, Stop, ran_out_of_patience};
+pub use context::{Context, Patience, Seen, Stop};
 pub use database::Database;
 pub use events::Events;
 pub use hooks::Hooked;

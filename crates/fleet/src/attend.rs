@@ -3,8 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use funicular_core::{Failure, Finding, Problem};
-use funicular_engine::ran_out_of_patience;
+use funicular_core::{CutShort, Failure, Finding, Problem};
 use tokio::time::{Instant, sleep};
 
 use crate::screen::in_time;
@@ -73,7 +72,7 @@ impl<C: Clusters> Attendant<'_, C> {
                 break (reason, is_unread, is_part_way);
             }
         };
-        match watch.reason().filter(|_| Watch::has_caused(&failure)) {
+        match watch.reason().filter(|_| failure.cut_short == Some(CutShort::SetAside)) {
             Some(Reason::Window) => End::Parked { is_part_way },
             Some(Reason::Interruption) => End::Interrupted { is_part_way },
             _ if is_part_way => self.diagnose(&failure, watch).await,
@@ -93,7 +92,7 @@ impl<C: Clusters> Attendant<'_, C> {
 
     /// A wait that ran out says nothing of why, so the cluster is asked.
     async fn diagnose(&self, failure: &Failure, watch: &Watch) -> End {
-        let is_vague = ran_out_of_patience(failure) || Watch::has_caused(failure);
+        let is_vague = failure.cut_short.is_some();
         let Health { ailments, is_in_motion } = match self.examine().await {
             Err(silence) if silence.transient && (is_vague || failure.transient) => {
                 return End::Failed(vec![lost(&silence)]);

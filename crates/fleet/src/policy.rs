@@ -104,6 +104,11 @@ impl Policy {
             ))
             .remedy("Select it, or name others with --canaries."));
         }
+        for webhook in &self.webhooks {
+            webhook.vet().map_err(|failure| {
+                failure.about("a webhook cannot be used").remedy("Mend it, or take it out.")
+            })?;
+        }
         let is_unused = |key: &&String| members.iter().all(|it| !it.labels.contains_key(*key));
         match self.limits.keys().find(is_unused) {
             Some(key) => Err(Failure::new(format!(
@@ -143,6 +148,12 @@ impl Policy {
 }
 
 impl Amount {
+    /// As the size of a wave.
+    pub fn at_least_one(self) -> Result<Self, &'static str> {
+        let is_none = matches!(self, Self::Count(0) | Self::Share(0));
+        (!is_none).then_some(self).ok_or("a wave has at least one cluster")
+    }
+
     /// Rounds down.
     pub fn of(self, total: usize) -> usize {
         match self {

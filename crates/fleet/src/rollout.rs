@@ -58,6 +58,8 @@ struct Running<'a, C> {
     watches: BTreeMap<usize, Rc<Watch>>,
     began: Instant,
     hold: Option<Hold>,
+    /// The halt is one that an earlier command left, and that this one's retries may lift.
+    has_old_halt: bool,
     wave: Option<usize>,
     told: HashSet<String>,
 }
@@ -92,9 +94,12 @@ impl<'a, C: Clusters> Rollout<'a, C> {
             progress: &self.overview(&roster.records),
         });
         let causes = roster.records.iter().flat_map(|it| &it.causes);
+        let told = causes.map(|it| it.key.clone()).collect();
+        let board = Board::new(self.policy, self.members, roster);
         let running = Running {
-            told: causes.map(|it| it.key.clone()).collect(),
-            board: Board::new(self.policy, self.members, roster),
+            told,
+            has_old_halt: board.halt().is_some(),
+            board,
             rollout: self,
             work: FuturesUnordered::new(),
             watches: BTreeMap::new(),
@@ -240,14 +245,22 @@ impl<C: Clusters> Running<'_, C> {
             let attendant = self.rollout.attendant(member);
             self.work.push(Box::pin(async move { (member, End::Proof(attendant.prove().await)) }));
         }
+        let halt = self.board.halt();
+        self.has_old_halt &= halt.is_some();
+        let is_retried = |&member: &usize| {
+            let record = &self.board.records()[member];
+            record.state == State::Running && record.has_failed()
+        };
+        let may_lift = self.has_old_halt && self.watches.keys().any(is_retried);
         let late = late.map(|time| format!("its time of {} is over", text::duration(time)));
         let halt = late
-            .or_else(|| self.board.halt())
+            .or(halt.filter(|_| !may_lift))
             .filter(|_| self.board.has_queue() || self.board.holds_any());
         let wait = turn
             .wait
             .as_ref()
-            .map(|(until, what)| format!("{what}, until {}", until.strftime("%F %T UTC")));
+            .map(|(until, what)| format!("{what}, until {}", until.strftime("%F %T UTC")))
+            .or(may_lift.then(|| "the retry of what had halted it".into()));
         let paused = is_paused.then_some(Hold::Paused);
         self.set_hold(halt.map(Hold::Halted).or(paused).or(wait.map(Hold::Waiting)))?;
         Ok(is_paused || turn.wait.is_some())

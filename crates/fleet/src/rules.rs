@@ -73,7 +73,11 @@ pub(crate) fn of_failure(rule: &Rule, failure: &Failure) -> Finding {
 
 /// For a member that could not be looked at.
 pub(crate) fn unseen(failure: &Failure) -> Finding {
-    of_failure(if failure.transient { &UNREACHABLE } else { &UNUSABLE }, failure)
+    if !failure.transient {
+        return of_failure(&UNUSABLE, failure);
+    }
+    let remedy = "See that it is up and can be reached from here, or leave it out with --except.";
+    of_failure(&UNREACHABLE, &failure.clone().or_remedy(remedy))
 }
 
 /// `activity` is what it was last busy with.

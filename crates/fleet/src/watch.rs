@@ -4,11 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::time::Duration;
 
-use funicular_core::{Event, Failure, Finding, Happening};
+use funicular_core::{CutShort, Event, Failure, Finding, Happening};
 use funicular_engine::{Stop, WINDOW};
 use tokio::time::Instant;
-
-const SET_ASIDE: &str = "the rollout has set this cluster aside";
 
 pub struct Watch {
     pub stop: Stop,
@@ -59,11 +57,6 @@ impl Watch {
         }
     }
 
-    /// Whether a run ended with this because a rollout stopped it.
-    pub fn has_caused(failure: &Failure) -> bool {
-        failure.message.starts_with(SET_ASIDE)
-    }
-
     /// The first reason stands.
     pub(crate) fn set_aside(&self, reason: Reason) {
         self.reason.set(self.reason.get().or(Some(reason)));
@@ -72,7 +65,8 @@ impl Watch {
             Reason::Deadline => "as it is past its deadline and shows no progress",
             Reason::Interruption => "as asked",
         };
-        self.stop.because(Failure::new(format!("{SET_ASIDE}, {why}")));
+        let message = format!("the rollout has set this cluster aside, {why}");
+        self.stop.because(Failure::cut_short(CutShort::SetAside, message));
     }
 
     pub(crate) fn reason(&self) -> Option<Reason> {

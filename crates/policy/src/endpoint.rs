@@ -56,6 +56,11 @@ impl Endpoint {
         Self { address, headers, ca_file, client: Arc::default() }
     }
 
+    /// Whether its secrets and authorities can be read. It sends nothing.
+    pub fn vet(&self) -> Result<()> {
+        self.headers().and(self.client()).map(drop)
+    }
+
     /// The text at `path` beneath the address, which must come whole and with a status of success.
     pub async fn fetch(&self, path: &str, query: &[(&str, &str)]) -> Result<String> {
         let mut url = self.address.0.clone();

@@ -23,7 +23,9 @@ pub async fn prepare<P: Platform>(
             cx.tell(Happening::Found { finding: finding.clone() }).await;
         }
         let plan = seen.plan.as_ref().ok_or_else(|| seen.refusal(Purpose::Prepare))?;
-        let Some(stage) = plan.stages.iter().find(|stage| stage.prepares()) else { return Ok(()) };
+        let Some(stage) = plan.stages.iter().find(|stage| !stage.changes_cluster) else {
+            return Ok(());
+        };
         // A later run in the journal would hide what that one has yet to undo.
         let earlier = turn.lock_journal(&seen.cluster).await?;
         if earlier.is_some_and(|run| run.purpose() != Purpose::Prepare) {

@@ -97,9 +97,12 @@ impl TryFrom<Shape<IgnoredAny, WaveKeys>> for WaveKey {
 
     fn try_from(shape: Shape<IgnoredAny, WaveKeys>) -> Result<Self, Self::Error> {
         match shape {
-            Shape::Text(size) => Ok(Self(Wave { size: Some(size.parse()?), ..Wave::default() })),
+            Shape::Text(size) => Ok(Self(Wave {
+                size: Some(size.parse::<Amount>()?.at_least_one()?),
+                ..Wave::default()
+            })),
             Shape::Map(WaveKeys { size, selector, soak }) => Ok(Self(Wave {
-                size: size.map(|it| it.0),
+                size: size.map(|it| it.0.at_least_one()).transpose()?,
                 selector: selector.map(|it| it.0).unwrap_or_default(),
                 soak: soak.map(|it| it.0),
             })),

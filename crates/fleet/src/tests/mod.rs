@@ -70,7 +70,9 @@ async fn a_canary_that_sickens_in_its_soak_halts_the_rest_until_it_is_well() {
     );
     assert_eq!(world.roll(Mode::Resume).await.phase, Phase::Halted);
     world.afflict([0], None);
+    world.said.take();
     assert_eq!(world.roll(Mode::Usual).await.states(), "done done done");
+    assert!(!world.said.borrow().iter().any(|it| it.starts_with("halted")), "{:?}", world.said);
 }
 
 #[tokio::test(start_paused = true)]
@@ -102,6 +104,13 @@ async fn a_canary_that_cannot_start_has_proved_nothing() {
             ("blocked ready", "the canary m000 cannot start")
         );
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_ends_in_silence_is_lost_contact() {
+    let world = World::new(&[10], lenient(1));
+    world.afflict([0], Some(Trouble::Vanishes));
+    assert_eq!(world.roll(Mode::Usual).await.records[0].causes[0].id, rules::LOST.id);
 }
 
 #[tokio::test(start_paused = true)]

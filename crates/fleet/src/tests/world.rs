@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use funicular_core::{Failure, Finding, Problem, Result, Rule, Version};
+use funicular_core::{CutShort, Failure, Finding, Problem, Result, Rule, Version};
 use funicular_engine::Stop;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout};
@@ -29,6 +29,8 @@ pub enum Trouble {
     /// Some seconds after it has arrived.
     Sickens,
     OutlastsWindow,
+    /// In the middle of its upgrade.
+    Vanishes,
 }
 
 /// Once begun, it upgrades by itself, as OpenShift does.
@@ -146,6 +148,9 @@ impl Clusters for World {
             (Ok(()), Some(Trouble::Fails(why))) => {
                 Some(Failure::new(format!("m{member:03}: {why} after {began}s")))
             }
+            (Ok(()), Some(Trouble::Vanishes)) => {
+                Some(Failure::cut_short(CutShort::Deadline, "gave up").about("the node"))
+            }
             (slept, _) => slept.err(),
         };
         self.clusters.borrow_mut()[member].has_arrived = failure.is_none();
@@ -154,6 +159,9 @@ impl Clusters for World {
 
     async fn examine(&self, member: usize) -> Result<Health> {
         let Cluster { seconds, trouble, starts, .. } = self.cluster(member);
+        if trouble == Some(Trouble::Vanishes) {
+            return Err(Failure::transient("no route to host"));
+        }
         let end = starts.last().map_or(0, |began| began + seconds);
         let is_sick = trouble == Some(Trouble::Sickens) && self.second() > end + 5;
         let ailments = Vec::from_iter(is_sick.then(|| finding("it has sickened")));

@@ -132,7 +132,7 @@ pub struct Pace {
     #[arg(long, value_name = "N|NAMES", value_delimiter = ',')]
     canaries: Vec<String>,
     /// The sizes of the waves before the last, as in 10,25%
-    #[arg(long, value_name = "SIZES", value_delimiter = ',')]
+    #[arg(long, value_name = "SIZES", value_delimiter = ',', value_parser = wave_size)]
     waves: Vec<Amount>,
     /// How long the canaries, and each wave, must stay healthy [default: 0s]
     #[arg(long, value_name = "TIME", value_parser = time::<0>)]
@@ -211,6 +211,10 @@ impl Pace {
         }
         Ok(())
     }
+}
+
+fn wave_size(text: &str) -> Result<Amount, &'static str> {
+    text.parse::<Amount>()?.at_least_one()
 }
 
 fn limit(text: &str) -> Result<(String, usize), &'static str> {

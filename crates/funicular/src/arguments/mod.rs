@@ -272,6 +272,10 @@ impl Command {
     pub fn require_format(&self, format: Format) -> Result<()> {
         let (can, refusal) = match format {
             Format::Text | Format::Json => return Ok(()),
+            Format::Markdown | Format::Junit if matches!(self, Self::Fleet { .. }) => {
+                return Err(Failure::new("`fleet` cannot write Markdown or JUnit")
+                    .remedy("Use -o text, json, csv or html."));
+            }
             Format::Markdown | Format::Junit => (
                 matches!(
                     self,

@@ -45,8 +45,9 @@ impl Fleet {
             .map(|it| &it.selector)
             .chain(file.maintenance.iter().map(|it| &it.0));
         let safeguards = safeguards.cloned().collect();
-        let origin = sources::origin(setup, flags, &file).await?;
-        let (members, ways) = sources::members(setup, flags, file).await?.into_iter().unzip();
+        let hub = if flags.hub { Some(setup.login().await?) } else { None };
+        let origin = sources::origin(setup, flags, &file, hub.as_ref());
+        let (members, ways) = sources::members(setup, flags, file, hub).await?.into_iter().unzip();
         Ok(Self { members, ways, policy, cgu, origin, safeguards })
     }
 
@@ -65,7 +66,10 @@ impl Fleet {
             .map(|it| Selection { selectors: vec![it], ..Selection::default() });
         let of_cgu = self.cgu.as_ref().map(|it| &it.selection);
         let wanted = [of_cgu, Some(&named).filter(|it| !it.names.is_empty()), labelled.as_ref()];
-        wanted.into_iter().flatten().try_for_each(|it| it.vet(self.members.iter()))?;
+        if let Some(Err(failure)) = of_cgu.map(|it| it.vet(self.members.iter())) {
+            return Err(failure.about("the ClusterGroupUpgrade"));
+        }
+        named.vet(self.members.iter())?;
 
         let is_idle =
             |it: &&Selector| !self.members.iter().any(|member| it.selects(&member.labels));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use funicular_cluster::Kubeconfig;
+use funicular_cluster::{Kubeconfig, Login};
 use funicular_config::Config;
 use funicular_config::fleet::{Entry, FleetFile};
 use funicular_core::{Failure, Labels, Result, text};
@@ -29,9 +29,10 @@ pub async fn members(
     setup: &Setup,
     flags: &Members,
     file: FleetFile,
+    hub: Option<Login>,
 ) -> Result<Vec<(Member, Way)>> {
     let mut found = BTreeMap::new();
-    for (name, member) in of_source(setup, flags).await? {
+    for (name, member) in of_source(setup, flags, hub).await? {
         if found.insert(text::scrub(&name), member).is_some() {
             return Err(Failure::new(format!("two members are named {name}")).remedy("Rename one."));
         }
@@ -69,19 +70,28 @@ pub async fn members(
 }
 
 /// A login or a variable can give the same command other members of the same names.
-pub async fn origin(setup: &Setup, flags: &Members, file: &FleetFile) -> Result<Option<String>> {
-    if flags.hub {
-        return Ok(Some(format!("the hub {}", setup.login().await?.server())));
+pub fn origin(
+    setup: &Setup,
+    flags: &Members,
+    file: &FleetFile,
+    hub: Option<&Login>,
+) -> Option<String> {
+    if let Some(hub) = hub {
+        return Some(format!("the hub {}", hub.server()));
     }
     let has_contexts = flags.contexts
         || file.members.iter().any(|it| it.context.is_some() && it.kubeconfig.is_none());
     let files = std::env::var("KUBECONFIG")
         .ok()
         .filter(|_| has_contexts && setup.flags().kubeconfig.is_none());
-    Ok(files.map(|files| format!("KUBECONFIG={files}")))
+    files.map(|files| format!("KUBECONFIG={files}"))
 }
 
-async fn of_source(setup: &Setup, flags: &Members) -> Result<Vec<(String, Found)>> {
+async fn of_source(
+    setup: &Setup,
+    flags: &Members,
+    hub: Option<Login>,
+) -> Result<Vec<(String, Found)>> {
     let common = setup.flags();
     if !common.inventory.is_empty() {
         return Err(Failure::new("-i names the hosts of one cluster")
@@ -93,26 +103,26 @@ async fn of_source(setup: &Setup, flags: &Members) -> Result<Vec<(String, Found)
     };
     let saved =
         |path| Found { way: Way { from: Some(path), ..Way::default() }, ..Found::default() };
-    Ok(match (&flags.kubeconfigs, flags.contexts, flags.hub, setup.from()) {
-        (None, false, false, None) if flags.fleet.is_none() => {
+    Ok(match (&flags.kubeconfigs, flags.contexts, hub, setup.from()) {
+        (None, false, None, None) if flags.fleet.is_none() => {
             return Err(Failure::new("no members are named").remedy(SOURCES));
         }
-        (None, false, false, None) => Vec::new(),
-        (Some(folder), false, false, None) => {
+        (None, false, None, None) => Vec::new(),
+        (Some(folder), false, None, None) => {
             let files = folders::kubeconfigs(folder)?.into_iter();
             files.map(|(name, path)| (name, reached(Kubeconfig::file(Some(&path), None)))).collect()
         }
-        (None, true, false, None) if common.context.is_none() => {
+        (None, true, None, None) if common.context.is_none() => {
             let contexts = Kubeconfig::contexts(common.kubeconfig.as_deref())?.into_iter();
             contexts.map(|(name, kubeconfig)| (name, reached(kubeconfig))).collect()
         }
-        (None, false, true, None) => {
-            let managed = Kubeconfig::managed_by(setup.login().await?).await?.into_iter();
+        (None, false, Some(hub), None) => {
+            let managed = Kubeconfig::managed_by(hub).await?.into_iter();
             managed
                 .map(|(name, labels, kubeconfig)| (name, Found { labels, ..reached(kubeconfig) }))
                 .collect()
         }
-        (None, false, false, Some(folder)) => {
+        (None, false, None, Some(folder)) => {
             folders::saved(folder)?.into_iter().map(|(name, path)| (name, saved(path))).collect()
         }
         _ => {

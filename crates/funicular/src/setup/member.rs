@@ -1,5 +1,6 @@
 //! The setup of one member of a fleet, which then passes for the command's only cluster.
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -30,6 +31,8 @@ pub struct Way {
 pub(super) struct Membership {
     pub kubeconfig: Option<Kubeconfig>,
     pub cluster_id: Option<String>,
+    /// Known from its first login on.
+    server: OnceCell<String>,
 }
 
 impl Way {
@@ -43,8 +46,11 @@ impl Membership {
     /// Never the usual kubeconfig, which is some other cluster's.
     pub async fn login(&self) -> Result<Login> {
         let kubeconfig =
-            self.kubeconfig.clone().ok_or_else(|| Failure::new("the member has no kubeconfig"))?;
-        Login::over(CONNECTIONS, kubeconfig).await
+            self.kubeconfig.as_ref().ok_or_else(|| Failure::new("the member has no kubeconfig"))?;
+        let login = Login::over(CONNECTIONS, kubeconfig.clone()).await;
+        let login = login.map_err(|failure| kubeconfig.as_member(failure))?;
+        self.server.get_or_init(|| login.server());
+        Ok(login)
     }
 }
 
@@ -75,6 +81,7 @@ impl Setup {
         let member = Membership {
             kubeconfig: way.kubeconfig.clone(),
             cluster_id: cluster_id.map(str::to_owned),
+            server: OnceCell::new(),
         };
         let mut setup =
             Self { flags, config, knowledge, shared: self.shared.clone(), member: Some(member) };
@@ -92,6 +99,15 @@ impl Setup {
     /// Of the cluster that this member led to when it was screened.
     pub fn screened_id(&self) -> Option<&str> {
         self.member.as_ref()?.cluster_id.as_deref()
+    }
+
+    /// Adds where a member was looked for, which in a fleet does not go without saying.
+    pub fn locate(&self, failure: Failure) -> Failure {
+        let place = self.member.as_ref().and_then(|it| it.server.get().zip(it.kubeconfig.as_ref()));
+        match place {
+            Some((server, kubeconfig)) => failure.detail(&format!("{server}, from {kubeconfig}")),
+            None => failure,
+        }
     }
 
     /// As `--pre-pull` and `--backup` ask, but of OpenShift alone. Any other cluster always gets both.

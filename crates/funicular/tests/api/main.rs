@@ -13,3 +13,5 @@ mod lease;
 mod openshift;
 mod operators;
 mod prometheus;
+#[path = "../shared/run.rs"]
+mod run;

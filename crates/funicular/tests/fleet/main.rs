@@ -5,6 +5,8 @@ mod folder;
 mod members;
 mod replay;
 mod reports;
+#[path = "../shared/run.rs"]
+mod run;
 mod steering;
 
 use std::ops::Deref;

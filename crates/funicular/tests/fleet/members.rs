@@ -20,7 +20,11 @@ fn members_that_hang_babble_or_cannot_be_read_are_left_out_and_the_rest_go_on() 
     let said = fleet.expect(
         &format!("{UPGRADE} --check-timeout 10s --yes"),
         1,
-        &["did not end within 10s"],
+        &[
+            "did not end within 10s",
+            "Mend clusters/sno00004/kubeconfig",
+            "/clusters/sno00002, from clusters/sno00002/kubeconfig",
+        ],
     )?;
     assert!(!said.contains('\u{1b}') && !said.contains("hunter2"));
     let states = column(&fleet.json("fleet status", 0)?["clusters"], "state");
@@ -62,9 +66,11 @@ fn a_fleet_file_adds_labels_for_selection_waves_and_limits() -> Result<()> {
     let waves = fleet.json(&format!("fleet plan {flags}"), 0)?["plan"]["waves"].take();
     let waves = [0, 1, 2].map(|it| waves[it]["clusters"].to_string());
     assert_eq!(waves, [r#"["sno00004"]"#, r#"["sno00001","sno00003"]"#, r#"["sno00002"]"#]);
-    for (more, complaint) in
-        [("--except sno9", "no member is named sno9"), ("--limit rack=1", "which no member has")]
-    {
+    for (more, complaint) in [
+        ("--except sno9", "no member is named sno9"),
+        ("--limit rack=1", "which no member has"),
+        ("--waves 0", "at least one cluster"),
+    ] {
         fleet.expect(&format!("fleet upgrade {flags} {more} --yes"), 2, &[complaint])?;
     }
     fleet.expect(&format!("fleet upgrade {flags}"), 2, &["--yes"])?;
@@ -72,6 +78,20 @@ fn a_fleet_file_adds_labels_for_selection_waves_and_limits() -> Result<()> {
     fleet.expect(&format!("fleet upgrade {flags} --yes"), 0, &[])?;
     assert_eq!((fleet.arrived(), fleet.played.most_updating()), (vec![1, 2, 3, 4], 1));
 
+    fleet.write(
+        "fleet.yaml",
+        &"rollout: {webhooks: [{url: 'http://127.0.0.1:1', bearerToken: {env: NO_SUCH}}]}",
+    )?;
+    fleet.expect(
+        "fleet plan --kubeconfigs clusters --fleet fleet.yaml --to 4.11",
+        2,
+        &["NO_SUCH is not set"],
+    )?;
+    fleet.expect(
+        "fleet plan --kubeconfigs clusters --to 4.11 --after typo",
+        0,
+        &["no rollout has that name"],
+    )?;
     fleet.write("fleet.yaml", &"rollout: {waves: [{selector: rign=1, soak: 4h}]}")?;
     fleet.expect(&format!("fleet plan {flags}"), 2, &["rign=1, which takes no member"]).map(drop)
 }

@@ -135,5 +135,11 @@ fn a_failed_canary_leaves_the_rollout_only_by_name() -> Result<()> {
     fleet.write("fleet.yaml", &"members: [{name: sno00002, labels: {version: old}}]")?;
     fleet.expect(&upgrade, 2, &["has not finished with sno00001"])?;
     assert_eq!(fleet.asked(), [1]);
-    fleet.expect(&format!("{upgrade} --except sno00001"), 0, &["1 done"]).map(drop)
+    fleet
+        .expect(
+            &format!("{upgrade} --except sno00001"),
+            0,
+            &["last ran with other flags", "1 done"],
+        )
+        .map(drop)
 }

@@ -5,5 +5,7 @@ mod long;
 mod operators;
 mod proof;
 mod refusals;
+#[path = "../shared/run.rs"]
+mod run;
 mod site;
 mod upgrade;

@@ -1,14 +1,14 @@
 //! A lab, and funicular run against it as an operator would.
 
-use std::io::{BufRead, BufReader, Lines};
 use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use funicular_lab::{Lab, Spec};
-use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 use tempfile::TempDir;
+
+use crate::run::Run;
 
 pub struct Site {
     pub lab: Lab,
@@ -20,13 +20,6 @@ pub struct Said {
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
-}
-
-/// An `upgrade -o json` in progress.
-pub struct Run {
-    process: Child,
-    events: Lines<BufReader<ChildStdout>>,
-    pub seen: Vec<Value>,
 }
 
 impl Site {
@@ -98,48 +91,6 @@ impl Site {
     }
 
     pub fn begin(&self, arguments: &str) -> Result<Run> {
-        use std::os::unix::process::CommandExt;
-        let mut command = self.command(&format!("{arguments} --yes -o json"));
-        let mut process =
-            command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let events = BufReader::new(process.stdout.take().context("no pipe")?).lines();
-        Ok(Run { process, events, seen: Vec::new() })
-    }
-}
-
-impl Run {
-    fn next(&mut self) -> Result<Option<String>> {
-        let Some(line) = self.events.next().transpose()? else { return Ok(None) };
-        println!("{line}");
-        self.seen.push(serde_json::from_str(&line)?);
-        Ok(Some(line))
-    }
-
-    /// Reads up to the first event whose line holds all the words, and returns that event.
-    pub fn until(&mut self, words: &[&str]) -> Result<&Value> {
-        while let Some(line) = self.next()? {
-            if words.iter().all(|word| line.contains(word)) {
-                return self.seen.last().context("no event");
-            }
-        }
-        bail!("the run ended without an event that says {words:?}")
-    }
-
-    /// Signals its whole process group, as a terminal does.
-    pub fn signal(&self, signal: Signal) -> Result<()> {
-        Ok(kill_process_group(Pid::from_child(&self.process), signal)?)
-    }
-
-    /// Returns its exit status, or `None` if a signal ended it.
-    pub fn finish(&mut self) -> Result<Option<i32>> {
-        while self.next()?.is_some() {}
-        Ok(self.process.wait()?.code())
-    }
-}
-
-impl Drop for Run {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        Run::of(self.command(&format!("{arguments} --yes -o json")))
     }
 }

@@ -1,19 +1,14 @@
 //! funicular, run from a folder of its own.
 
-use std::io::{BufRead, BufReader, Lines};
 use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-pub struct Folder(tempfile::TempDir);
+use crate::run::Run;
 
-/// An `upgrade -o json` in progress.
-pub struct Run {
-    process: Child,
-    events: Lines<BufReader<ChildStdout>>,
-}
+pub struct Folder(tempfile::TempDir);
 
 impl Folder {
     pub fn new() -> Result<Self> {
@@ -57,40 +52,6 @@ impl Folder {
     }
 
     pub fn begin(&self, arguments: &str) -> Result<Run> {
-        let mut command = self.command(&format!("{arguments} --yes -o json"));
-        let mut process = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let events = BufReader::new(process.stdout.take().context("no pipe")?).lines();
-        Ok(Run { process, events })
-    }
-}
-
-impl Run {
-    pub fn event(&mut self) -> Result<Option<Value>> {
-        let Some(line) = self.events.next().transpose()? else { return Ok(None) };
-        println!("{line}");
-        Ok(Some(serde_json::from_str(&line)?))
-    }
-
-    /// Reads up to the first event that holds all the words.
-    pub fn until(&mut self, words: &[&str]) -> Result<()> {
-        while let Some(event) = self.event()? {
-            if words.iter().all(|word| event.to_string().contains(word)) {
-                return Ok(());
-            }
-        }
-        bail!("the run ended without an event that says {words:?}")
-    }
-
-    pub fn finish(&mut self) -> Result<Option<i32>> {
-        while self.event()?.is_some() {}
-        Ok(self.process.wait()?.code())
-    }
-}
-
-/// With SIGKILL.
-impl Drop for Run {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        Run::of(self.command(&format!("{arguments} --yes -o json")))
     }
 }

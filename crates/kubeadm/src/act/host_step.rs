@@ -79,7 +79,7 @@ impl Acting<'_> {
 }
 
 fn not_back(host: &str, failure: &Failure) -> Failure {
-    Failure::new(format!("{host} has not come back: {failure}")).remedy(format!(
+    Failure { cut_short: failure.cut_short, ..Failure::new(format!("{host} has not come back: {failure}")) }.remedy(format!(
         "Look at its console. It stays cordoned, and no further host is begun. If it boots and is not healthy, it puts itself back; its earlier files are under {}/step/before.",
         scripts::ROOT
     ))

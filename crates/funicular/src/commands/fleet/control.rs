@@ -7,8 +7,8 @@ use funicular_core::{Failure, Result, text};
 use funicular_engine::Journal;
 use funicular_fleet::{Heading, Mode, Phase, Record, Store};
 
-use super::job::Verb;
 use super::roll::{Turn, roll};
+use super::task::Verb;
 use crate::Exit;
 use crate::arguments::fleet::{Fleet, Rollout, Which};
 use crate::arguments::{Arguments, Command, Common, Format};

@@ -3,13 +3,15 @@
 mod control;
 mod job;
 mod roll;
+mod task;
 
 use std::collections::BTreeMap;
 
 use funicular_core::{Failure, Result, Verdict};
 use funicular_fleet::{Mode, Roster, gist};
 
-use self::job::{Job, Verb};
+use self::job::Job;
+use self::task::Verb;
 use super::interruptibly;
 use crate::Exit;
 use crate::arguments::fleet::{Fleet, Members, Order};
@@ -42,7 +44,11 @@ async fn assess(setup: &Setup, members: &Members, order: Order, verb: Verb) -> R
         Ok(job) => job,
         Err(exit) => return Ok(exit),
     };
-    let mut roster = Roster::new(&job.fleet.members, &job.task(), job.earlier()?, &Mode::Usual)?;
+    if verb == Verb::Plan {
+        job.warn_of_unknown_rollouts()?;
+    }
+    let mut roster =
+        Roster::new(&job.fleet.members, &job.task.describe(), job.earlier()?, &Mode::Usual)?;
     let plan = screen(&job, &mut roster).await;
     let report = Report::of_screening(
         &roster.records,
@@ -69,15 +75,15 @@ async fn screen(job: &Job<'_>, roster: &mut Roster) -> Plan {
     funicular_fleet::screen(job, members, policy, &mut roster.records, &roster.to_screen, seen)
         .await;
     counter.finish();
-    if job.verb != Verb::Check {
+    if job.task.verb != Verb::Check {
         roster.assign_waves(policy);
     }
     let mut disruption: Vec<_> = disruption.into_values().collect();
     disruption.sort_by(|one, other| one.1.cmp(&other.1));
-    let disruption = disruption.into_iter().filter(|_| job.verb != Verb::Prepare);
+    let disruption = disruption.into_iter().filter(|_| job.task.verb != Verb::Prepare);
     Plan::new(
         &job.name,
-        &job.task(),
+        &job.task.describe(),
         policy,
         roster,
         disruption.map(|(count, (.., sentence))| (count, sentence)),

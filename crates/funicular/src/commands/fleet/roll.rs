@@ -9,7 +9,8 @@ use funicular_engine::Stop;
 use funicular_fleet::{Access, Heading, Invocation, Mode, Phase, Record, Roster, State, Store};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::job::{Job, Verb};
+use super::job::Job;
+use super::task::Verb;
 use crate::Exit;
 use crate::arguments::Format;
 use crate::arguments::fleet::{Members, Rollout};
@@ -60,14 +61,15 @@ pub async fn roll(
     };
     let (crate::fleet::Fleet { members, policy, .. }, format) = (&job.fleet, setup.format());
     let name = job.name.clone();
-    if let Some(exit) = refusal(&job, &name, format)? {
+    if let Some(exit) = refusal(&job, format)? {
         return Ok(exit);
     }
     let store = &setup.rollouts()?;
     let lock = hold(store, &name).await?;
     let earlier = store.load(&name)?;
-    let was_done =
-        earlier.as_ref().is_some_and(|(it, _)| it.phase == Phase::Done && it.task == job.task());
+    let was_done = earlier
+        .as_ref()
+        .is_some_and(|(it, _)| it.phase == Phase::Done && it.task == job.task.describe());
     let agreed = earlier
         .iter()
         .flat_map(|it| &it.1)
@@ -88,12 +90,8 @@ pub async fn roll(
             "this rollout last ran with other flags; only these now apply, and `fleet resume` would have kept those",
         );
     }
-    for other in &policy.after {
-        if store.heading(other)?.is_none() {
-            show::warning(&format!("it is to wait for {other}, and no rollout has that name yet"));
-        }
-    }
-    let mut roster = Roster::new(members, &job.task(), earlier, &turn.mode)?;
+    job.warn_of_unknown_rollouts()?;
+    let mut roster = Roster::new(members, &job.task.describe(), earlier, &turn.mode)?;
 
     let page = || if format == Format::Json { Page::stderr() } else { Page::stdout() };
     let ask = async {
@@ -121,7 +119,7 @@ pub async fn roll(
 
     let heading = Heading {
         name,
-        task: job.task(),
+        task: job.task.describe(),
         began: roster.began.unwrap_or_else(jiff::Timestamp::now),
         max_concurrency: policy.max_concurrency,
         invocation: Invocation { origin: job.fleet.origin.clone(), ..turn.invocation },
@@ -155,7 +153,7 @@ pub async fn roll(
 }
 
 /// What stands in the way of the whole rollout, before any member is asked.
-fn refusal(job: &Job, name: &str, format: Format) -> Result<Option<Exit>> {
+fn refusal(job: &Job, format: Format) -> Result<Option<Exit>> {
     let crate::fleet::Fleet { members, policy, cgu, .. } = &job.fleet;
     if let Some(saved) = members.iter().find(|it| it.access == Access::Files) {
         return Err(Failure::new(format!(
@@ -164,15 +162,15 @@ fn refusal(job: &Job, name: &str, format: Format) -> Result<Option<Exit>> {
         ))
         .remedy("Use `fleet check` or `fleet plan`, or leave it out."));
     }
-    if policy.after.iter().any(|it| it == name) {
-        return Err(Failure::new(format!("the rollout {name} would wait for itself"))
+    if policy.after.contains(&job.name) {
+        return Err(Failure::new(format!("the rollout {} would wait for itself", job.name))
             .remedy("Correct `after`."));
     }
     allow_open_files(policy.max_concurrency.min(members.len()))?;
     if Verdict::of(job.fleet.findings()) != Verdict::Ready {
         return Ok(Some(crate::release::refuse(format, job.fleet.findings())));
     }
-    if job.verb == Verb::Upgrade && cgu.as_ref().is_some_and(|it| !it.is_enabled) {
+    if job.task.verb == Verb::Upgrade && cgu.as_ref().is_some_and(|it| !it.is_enabled) {
         let failure =
             Failure::new("the ClusterGroupUpgrade has `enable: false`, so no member was started")
                 .remedy("Set it to true. `fleet check`, `plan` and `prepare` work without.");

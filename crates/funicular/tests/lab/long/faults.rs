@@ -9,7 +9,8 @@ use funicular_lab::{Lab, Spec, newest_etcd};
 use rustix::process::Signal;
 
 use crate::proof;
-use crate::site::{Run, Site};
+use crate::run::Run;
+use crate::site::Site;
 
 #[test]
 #[ignore = "lab tier: run `cargo xtask test --all`"]

@@ -137,9 +137,8 @@ fn a_gate_stops_the_rollout_after_its_canary_and_a_paused_pool_is_left() -> Resu
     run.until(&["pool-paused"])?;
     run.until(&["a maintenance window"])?;
     run.until(&["step-finished", "soak/workers"])?;
-    let began =
-        run.until(&["step-started", "upgrade-kubelet/w1"])?["at"].as_str().unwrap_or_default();
-    assert!(began.parse::<jiff::Timestamp>()? >= opens);
+    let began = run.until(&["step-started", "upgrade-kubelet/w1"])?["at"].take();
+    assert!(serde_json::from_value::<jiff::Timestamp>(began)? >= opens);
     assert_eq!(run.finish()?, Some(0));
     site.expect("upgrade --to 1.34.3 --yes", 0, &["Apart from its paused pools"])?;
     assert_eq!(kubelets(lab, "1.34.3")?, "cp1 w1 w2");
