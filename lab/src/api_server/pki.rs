@@ -17,13 +17,13 @@ pub fn create(dir: &Path, api_port: u16) -> Result<()> {
     let mut authority = subject("kubernetes", &[])?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-    let authority_key = KeyPair::generate()?;
+    let authority_key = key_pair()?;
     let authority_pem = authority.self_signed(&authority_key)?.pem();
     files::write(&dir.join("ca.crt"), &authority_pem)?;
     files::write(&dir.join("ca.key"), authority_key.serialize_pem())?;
     let issuer = Issuer::new(authority, authority_key);
     let issue = |mut subject: CertificateParams, usage| -> Result<(String, String)> {
-        let key = KeyPair::generate()?;
+        let key = key_pair()?;
         subject.extended_key_usages = vec![usage];
         Ok((subject.signed_by(&key, &issuer)?.pem(), key.serialize_pem()))
     };
@@ -33,7 +33,7 @@ pub fn create(dir: &Path, api_port: u16) -> Result<()> {
     files::write(&dir.join("server.crt"), certificate)?;
     files::write(&dir.join("server.key"), key)?;
 
-    let tokens = KeyPair::generate()?;
+    let tokens = key_pair()?;
     files::write(&dir.join("tokens.pub"), tokens.public_key_pem())?;
     files::write(&dir.join("tokens.key"), tokens.serialize_pem())?;
 
@@ -55,6 +55,11 @@ pub fn create(dir: &Path, api_port: u16) -> Result<()> {
         }}],
     });
     files::write(&dir.join("kubeconfig"), format!("{kubeconfig:#}"))
+}
+
+/// rcgen's own choice is P-384, which clusters seldom have, and whose handshakes cost many times as much.
+fn key_pair() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn subject(common_name: &str, addresses: &[&str]) -> Result<CertificateParams> {
