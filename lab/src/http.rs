@@ -1,7 +1,7 @@
 //! Just enough HTTP to poll and probe: one connection for each request, and no retries.
 
-use std::io::{ErrorKind, Read, Write};
-use std::net::SocketAddrV4;
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::{SocketAddr, SocketAddrV4, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -101,4 +101,38 @@ fn exchange(
         bail!("{address} answered {status} to {method} {path}{reason}");
     }
     Ok(body.to_owned())
+}
+
+pub struct Answer {
+    pub status: u16,
+    /// In small letters.
+    pub head: String,
+    pub body: String,
+}
+
+/// One request on loopback, whatever its answer. `line` is as in `GET /path`.
+pub fn ask(address: SocketAddr, line: &str, headers: &[&str], content: &str) -> Result<Answer> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.set_read_timeout(Some(Duration::from_mins(2)))?;
+    let host =
+        (!headers.iter().any(|it| it.starts_with("Host:"))).then(|| format!("Host: {address}"));
+    let length = format!("Content-Length: {}", content.len());
+    let headers: Vec<_> = headers
+        .iter()
+        .copied()
+        .chain(host.as_deref())
+        .chain([&*length, "Connection: close"])
+        .collect();
+    write!(stream, "{line} HTTP/1.1\r\n{}\r\n\r\n{content}", headers.join("\r\n"))?;
+
+    let mut stream = BufReader::new(stream);
+    let head = stream.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty());
+    let head = head.collect::<Vec<_>>().join("\n").to_lowercase();
+    // chromedriver keeps the connection open regardless.
+    let length =
+        head.lines().find_map(|it| it.strip_prefix("content-length:")?.trim().parse().ok());
+    let mut body = Vec::new();
+    stream.take(length.unwrap_or(0)).read_to_end(&mut body)?;
+    let status = head.split(' ').nth(1).context("there is no answer")?.parse()?;
+    Ok(Answer { status, head, body: String::from_utf8_lossy(&body).into_owned() })
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -107,6 +107,11 @@ impl Network {
         stream.set_read_timeout(Some(http::TIMEOUT))?;
         stream.set_write_timeout(Some(http::TIMEOUT))?;
         Ok(stream)
+    }
+
+    /// At the hub's address.
+    pub fn listen(&self, port: u16) -> Result<TcpListener> {
+        self.within(|| Ok(TcpListener::bind((HUB, port))?))
     }
 
     /// Runs `job` on a thread inside the namespace. Sockets that it opens stay inside.

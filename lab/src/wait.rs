@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
@@ -27,4 +27,8 @@ pub fn wait_for<T>(what: &str, seconds: u64, mut attempt: impl FnMut() -> Result
             Err(_) => thread::sleep(Duration::from_millis(200)),
         }
     }
+}
+
+pub fn wait_until(what: &str, seconds: u64, mut is_so: impl FnMut() -> Result<bool>) -> Result<()> {
+    wait_for(what, seconds, || is_so()?.then_some(()).context("it is not so"))
 }

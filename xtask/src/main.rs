@@ -3,8 +3,10 @@
 mod bench;
 mod cargo;
 mod demo;
+mod dist;
 mod fuzz;
 mod lab;
+mod licences;
 mod simulate;
 mod test;
 
@@ -28,6 +30,10 @@ enum Task {
     Simulate(simulate::Arguments),
     /// Feed one of the parsers with generated input
     Fuzz(fuzz::Arguments),
+    /// Build a tarball, a Debian package and an OCI image
+    Dist(dist::Arguments),
+    /// Check the licences of the crates that funicular links
+    Licences,
     /// Keep a cluster up, and work with it by hand
     Lab(lab::Arguments),
 }
@@ -39,6 +45,8 @@ fn main() -> ExitCode {
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Simulate(arguments) => simulate::run(&arguments),
         Task::Fuzz(arguments) => fuzz::run(&arguments),
+        Task::Dist(arguments) => dist::run(&arguments),
+        Task::Licences => licences::run(),
         Task::Lab(arguments) => lab::run(arguments),
     };
     if let Err(error) = result {

@@ -29,10 +29,11 @@ fn tiers(all: bool) -> [Tier; 3] {
     // Lab tests take turns, because one cluster keeps a small machine busy.
     let mut lab =
         vec!["--test", "lab", "--test", "fleet", "--", "--ignored", "--test-threads", "1"];
+    let mut api = vec!["--test", "api", "--", "--ignored"];
     if !all {
         lab.extend(["--skip", "long::"]);
+        api.extend(["--skip", "long::"]);
     }
-    let api = vec!["--test", "api", "--", "--ignored"];
     [
         Tier { name: "pure", selection: vec!["--"], obstacle: None },
         Tier { name: "API", selection: api, obstacle: api_tier_obstacle() },

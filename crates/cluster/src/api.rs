@@ -91,6 +91,11 @@ impl Api {
         Self { client, probe_timeout: TIMEOUT }
     }
 
+    /// For kinds that have a type elsewhere. Bound each request with [`call`].
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
     /// What this API server says it is.
     pub async fn version(&self) -> Result<Version> {
         let info =
@@ -183,7 +188,7 @@ pub(crate) async fn list_as<K: Clone + DeserializeOwned + Debug, T>(
 }
 
 /// Bounds a request, and words its failure as "cannot `action`: cause".
-pub(crate) async fn call<T>(
+pub async fn call<T>(
     action: impl Display,
     request: impl Future<Output = kube::Result<T>>,
 ) -> Result<T> {

@@ -12,13 +12,15 @@ use futures::future::LocalBoxFuture;
 use kube::config::{AuthInfo, Cluster, KubeConfigOptions, Kubeconfig as File, KubeconfigError};
 use serde_json::Value;
 
-use crate::{Api, Login, Query, Source, is_unserved};
+use crate::{Api, Login, Query, Secrets, Source, is_unserved};
 
 const REMEDY: &str =
     "Pass an inventory, as in -i inventory.ini, or a working kubeconfig with --kubeconfig.";
 const MANAGED_CLUSTER: Query =
     Query::new("cluster.open-cluster-management.io/v1", "ManagedCluster", "managedclusters");
 const SECRET: Query = Query::new("v1", "Secret", "secrets");
+/// Hive's, and the Cluster API's.
+const USUAL_KEYS: [&str; 2] = ["kubeconfig", "value"];
 /// Hive's Secret has this label, and a name with a random part.
 const OF_HIVE: (&str, &str) = ("hive.openshift.io/secret-type", "kubeconfig");
 
@@ -38,12 +40,44 @@ enum Origin {
         hub: Arc<Login>,
         cluster: String,
     },
+    /// One that a custom resource names.
+    Named {
+        secrets: Secrets,
+        name: String,
+        key: Option<String>,
+        context: Option<String>,
+        is_trusted: bool,
+    },
+    /// The service account of this process's pod.
+    Pod,
 }
 
 impl Kubeconfig {
     pub fn file(path: Option<&Path>, context: Option<&str>) -> Self {
         let (path, context) = (path.map(Path::to_owned), context.map(str::to_owned));
         Self(Origin::File { path, context, excerpt: None })
+    }
+
+    /// As [`Self::file`]. In a pod for which no file is named, its service account.
+    pub fn file_or_pod(path: Option<&Path>, context: Option<&str>) -> Self {
+        let is_set = |name| std::env::var_os(name).is_some();
+        let names_file = path.is_some() || context.is_some() || is_set("KUBECONFIG");
+        if is_set("KUBERNETES_SERVICE_HOST") && !names_file {
+            return Self(Origin::Pod);
+        }
+        Self::file(path, context)
+    }
+
+    /// Unless it `is_trusted`, one that names a command or a file is refused.
+    pub fn in_secret(
+        secrets: Secrets,
+        name: &str,
+        key: Option<&str>,
+        context: Option<&str>,
+        is_trusted: bool,
+    ) -> Self {
+        let [key, context] = [key, context].map(|it| it.map(str::to_owned));
+        Self(Origin::Named { secrets, name: name.to_owned(), key, context, is_trusted })
     }
 
     /// Each context of a file, by its name.
@@ -106,6 +140,20 @@ impl Kubeconfig {
                 }
                 Origin::File { path, context, .. } => (parse(path.as_deref())?, context.clone()),
                 Origin::Secret { hub, cluster } => (in_secret(hub, cluster).await?, None),
+                Origin::Named { secrets, name, key, context, is_trusted } => {
+                    let secret = secrets.read(name).await?;
+                    let text =
+                        secret.text(&key.as_deref().map_or(USUAL_KEYS.into(), |it| vec![it]))?;
+                    let file = File::from_yaml(text).map_err(|_| malformed())?;
+                    (if *is_trusted { file } else { confined(&file)? }, context.clone())
+                }
+                Origin::Pod => {
+                    let mut config = kube::Config::incluster().map_err(|error| {
+                        Failure::cannot("log in as the pod's service account", &error)
+                    })?;
+                    config.default_retry = false;
+                    return Ok(config);
+                }
             };
             let options = KubeConfigOptions { context, ..Default::default() };
             let config = kube::Config::from_custom_kubeconfig(file, &options).await;
@@ -127,6 +175,8 @@ impl fmt::Display for Kubeconfig {
                 }
             }
             Origin::Secret { cluster, .. } => write!(f, "the hub's Secret for {cluster}"),
+            Origin::Named { name, .. } => write!(f, "the Secret {name}"),
+            Origin::Pod => f.write_str("the pod's service account"),
         }
     }
 }
@@ -137,9 +187,40 @@ fn parse(path: Option<&Path>) -> Result<File> {
             Failure::cannot(format!("read the kubeconfig {}", path.display()), &cause)
                 .remedy(REMEDY)
         }
-        // The parser's errors quote the text, which holds credentials.
-        _ => Failure::new("the kubeconfig is missing or malformed").remedy(REMEDY),
+        _ => malformed(),
     })
+}
+
+/// The parser's errors quote the text, which holds credentials.
+fn malformed() -> Failure {
+    Failure::new("the kubeconfig is missing or malformed").remedy(REMEDY)
+}
+
+/// As [`only_embedded`], but it says what it would have to drop, and keeps a proxy.
+fn confined(file: &File) -> Result<File> {
+    let mut users = file.auth_infos.iter().filter_map(|it| it.auth_info.as_ref());
+    let mut clusters = file.clusters.iter().filter_map(|it| it.cluster.as_ref());
+    let is_local = |it: &AuthInfo| {
+        it.exec.is_some()
+            || it.auth_provider.is_some()
+            || [&it.token_file, &it.client_certificate, &it.client_key]
+                .iter()
+                .any(|it| it.is_some())
+    };
+    if users.any(is_local) || clusters.any(|it| it.certificate_authority.is_some()) {
+        return Err(Failure::new("the kubeconfig names a command to run or a file to read").remedy(
+            "Embed a certificate or a token, as `kubectl config view --minify --flatten` does, or \
+             start the controller with --allow-commands for this namespace.",
+        ));
+    }
+    let mut kept = only_embedded(file.clone());
+    for (kept, given) in kept.clusters.iter_mut().zip(&file.clusters) {
+        if let (Some(kept), Some(given)) = (&mut kept.cluster, &given.cluster) {
+            kept.proxy_url.clone_from(&given.proxy_url);
+            kept.insecure_skip_tls_verify = given.insecure_skip_tls_verify;
+        }
+    }
+    Ok(kept)
 }
 
 pub(crate) fn unusable(error: &dyn std::error::Error) -> Failure {

@@ -3,6 +3,7 @@
 //! The types whose names end in `Keys` mirror the file, and their comments are its schema's
 //! descriptions.
 
+mod embedded;
 mod file;
 pub mod fleet;
 mod gates;

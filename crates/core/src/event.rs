@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, Finding, Purpose, StepId, Version};
+use crate::{Failure, Finding, PlanRow, Purpose, StepId, Version};
 
 /// The version of every JSON document and event. Keys may be added within one version.
 pub const SCHEMA: u32 = 1;
@@ -47,6 +47,8 @@ pub enum Happening {
         /// What was asked, where the target does not say it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         task: Option<String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        plan: Vec<PlanRow>,
     },
     /// A later observation added steps, and the operator agreed to them.
     PlanGrew {

@@ -145,6 +145,11 @@ impl Finding {
         self.severity <= Severity::Unknown && !self.accepted
     }
 
+    /// As `[ID] SUBJECT: MESSAGE`.
+    pub fn headline(&self) -> String {
+        format!("[{}] {}: {}", self.id, self.subject, self.message)
+    }
+
     /// Its severity, unless it has been accepted.
     pub fn standing(&self) -> &'static str {
         if self.accepted { "accepted" } else { self.severity.word() }

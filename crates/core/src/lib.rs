@@ -48,7 +48,7 @@ pub use goal::{Goal, Purpose, Reboot, Release, Scope};
 pub use image::{Image, Tag};
 pub use knowledge::Knowledge;
 pub use order::Order;
-pub use plan::{Action, Plan, Stage, Step, StepId};
+pub use plan::{Action, Plan, PlanRow, Stage, Step, StepId};
 pub use pool::{Canaries, Pool, Share};
 pub use rollout::{Pools, Rollout, TurnAway};
 pub use selector::{Labels, Selector};

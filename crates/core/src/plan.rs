@@ -65,6 +65,14 @@ pub struct Plan<A> {
     pub disruption: Vec<String>,
 }
 
+/// Steps of one stage that do the same, in words.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PlanRow {
+    pub stage: String,
+    pub subjects: String,
+    pub title: String,
+}
+
 impl<A: Action> Step<A> {
     pub fn new(action: A) -> Self {
         let content = serde_json::to_vec(&action).expect("an action is plain data");
@@ -98,6 +106,24 @@ impl<A: Action> Step<A> {
 }
 
 impl<A> Stage<A> {
+    /// One row of subjects and title for each kind of work, so that a plan's length does not grow
+    /// with the cluster. Steps that run strictly one after another keep that order.
+    pub fn like_steps(&self) -> Vec<(String, String)> {
+        let is_chain = self.steps.windows(2).all(|pair| pair[1].after.contains(&pair[0].id));
+        let mut rows: Vec<(Vec<&str>, String)> = Vec::new();
+        for step in &self.steps {
+            let title =
+                [step.title.as_str(), if step.no_return { " (POINT OF NO RETURN)" } else { "" }]
+                    .concat();
+            let first_open = if is_chain { rows.len().saturating_sub(1) } else { 0 };
+            match rows[first_open..].iter_mut().find(|(_, known)| *known == title) {
+                Some((subjects, _)) => subjects.push(&step.subject),
+                None => rows.push((vec![&step.subject], title)),
+            }
+        }
+        rows.into_iter().map(|(subjects, title)| (text::list(subjects), title)).collect()
+    }
+
     /// With the steps whose actions `convert` makes something of. Ids and edges stay.
     pub fn filter_map<B>(&self, convert: impl Fn(&A) -> Option<B>) -> Stage<B> {
         let step = |step: &Step<A>| {
@@ -124,6 +150,22 @@ impl<A> Plan<A> {
         let stages = self.stages.iter().map(|stage| stage.filter_map(&convert));
         let stages = stages.filter(|stage| !stage.steps.is_empty()).collect();
         Plan { stages, limits: self.limits.clone(), disruption: self.disruption.clone() }
+    }
+
+    /// For records, which must stay small.
+    pub fn outline(&self) -> Vec<PlanRow> {
+        const MOST: usize = 100;
+        let rows = self.stages.iter().flat_map(|stage| {
+            let row = |(subjects, title)| PlanRow { stage: stage.name.clone(), subjects, title };
+            stage.like_steps().into_iter().map(row)
+        });
+        let mut rows: Vec<_> = rows.collect();
+        if rows.len() > MOST {
+            let title = format!("and {} more", rows.len() - MOST + 1);
+            rows.truncate(MOST - 1);
+            rows.push(PlanRow { stage: String::new(), subjects: String::new(), title });
+        }
+        rows
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step<A>> {

@@ -135,9 +135,7 @@ fn tls(credentials: &Credentials) -> Result<rustls::ClientConfig, Box<dyn std::e
     // The parser's own error quotes the line that it could not read.
     let key = PrivateKeyDer::from_pem_slice(credentials.key.as_bytes())
         .map_err(|_| "its key is not in PEM form")?;
-    #[expect(deprecated, reason = "kube uses ring too, and one provider is enough")]
-    let provider = rustls::crypto::ring::default_provider();
-    Ok(rustls::ClientConfig::builder_with_provider(provider.into())
+    Ok(rustls::ClientConfig::builder_with_provider(funicular_tls::provider().into())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_client_auth_cert(certificates(&credentials.certificate)?, key)?)

@@ -14,7 +14,7 @@ const LOOK_AGAIN: Duration = Duration::from_secs(5);
 /// How long a cluster may take to look healthy after its last restart.
 const SETTLING: Duration = Duration::from_mins(2);
 
-pub(crate) enum End {
+pub enum End {
     Done,
     /// Nothing was changed.
     LeftOut(Vec<Finding>),
@@ -32,7 +32,7 @@ pub(crate) enum End {
     Proof(Vec<Finding>),
 }
 
-pub(crate) struct Attendant<'a, C> {
+pub struct Attendant<'a, C> {
     pub clusters: &'a C,
     pub policy: &'a Policy,
     pub member: &'a Member,

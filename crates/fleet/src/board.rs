@@ -73,7 +73,7 @@ impl<'a> Board<'a> {
             };
             policy.limits.iter().filter_map(place).collect()
         });
-        let left_out = records.iter().filter(|it| it.state.is_left_out());
+        let left_out = records.iter().filter(|it| it.state.is_left_out() && !it.was_turned_back());
         let known = left_out.flat_map(Record::obstacles).map(|it| it.key.clone()).collect();
         let last = records.iter().filter_map(|it| it.wave).max().unwrap_or(0);
         let mut board = Self {
@@ -240,10 +240,7 @@ impl<'a> Board<'a> {
 
     fn start(&mut self, member: usize, now: Timestamp) {
         self.reached = self.reached.max(self.records[member].wave.unwrap_or(0));
-        self.change(member, |record| {
-            (record.state, record.began, record.ended) = (State::Running, Some(now), None);
-            (record.retry, record.proven) = (false, false);
-        });
+        self.change(member, |record| record.start(now));
     }
 
     /// Whether a wave that has ended has yet to show that it stays healthy.

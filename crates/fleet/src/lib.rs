@@ -22,10 +22,12 @@ mod watch;
 mod waves;
 mod webhooks;
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use funicular_core::{Failure, Finding, Result, Version};
+use funicular_core::{Failure, Finding, PlanRow, Result, Version};
 
+pub use attend::{Attendant, End};
 pub use board::{Board, Turn};
 pub use cause::{Cause, Group};
 pub use gist::gist;
@@ -38,7 +40,7 @@ pub use rollout::{Audience, Rollout};
 pub use roster::{Mode, Roster};
 pub use screen::screen;
 pub use store::{Heading, Invocation, Phase, Store};
-pub use watch::Watch;
+pub use watch::{Reason, Watch};
 pub use waves::wave_name;
 pub use webhooks::Webhooks;
 
@@ -69,6 +71,10 @@ pub struct Screening {
     /// Its plan is empty.
     pub is_current: bool,
     pub disruption: Vec<String>,
+    pub plan: Vec<PlanRow>,
+    /// The version that each operator is to go to.
+    pub operators: BTreeMap<String, String>,
+    pub repairs: Vec<String>,
 }
 
 #[derive(Default)]

@@ -47,6 +47,11 @@ pub enum News<'a> {
     Waiting {
         reason: &'a str,
     },
+    /// Only on a hub.
+    AwaitingApproval {
+        target: &'a str,
+        plan: &'a str,
+    },
     Paused,
     Halted {
         reason: &'a str,
@@ -92,6 +97,9 @@ impl News<'_> {
                 format!("new cause {}, on {cluster}: {}", cause.key, told(cause))
             }
             Self::Waiting { reason } => format!("waiting for {reason}"),
+            Self::AwaitingApproval { target, plan } => {
+                format!("ready for {target}; to approve that, set spec.approved to {plan}")
+            }
             Self::Paused => "paused; clusters in flight go on".into(),
             Self::Halted { reason } => format!("halted: {reason}"),
             Self::Resumed => "resumed".into(),

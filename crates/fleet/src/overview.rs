@@ -67,6 +67,8 @@ impl Overview {
     pub fn line(&self) -> String {
         let left = self
             .seconds_left
+            // Those in flight are then past the mean, and nothing says by how much.
+            .filter(|&it| it > 0)
             .map(|it| format!(", about {} of work left", text::duration(Duration::from_secs(it))));
         match self.per_hour {
             Some(rate) => format!("{}; {rate} an hour{}", self.tally(), left.unwrap_or_default()),

@@ -93,6 +93,18 @@ impl Policy {
         self.check_timeout.unwrap_or(Duration::from_mins(minutes))
     }
 
+    /// If none of the named canaries is left, another goes first in their place.
+    pub fn retain_canaries(&mut self, is_kept: impl Fn(&str) -> bool) {
+        if let Canaries::Named(names) = &mut self.canaries
+            && !names.is_empty()
+        {
+            names.retain(|name| is_kept(name));
+            if names.is_empty() {
+                self.canaries = Self::default().canaries;
+            }
+        }
+    }
+
     /// Refuses a safeguard that would guard nothing.
     pub fn vet(&self, members: &[Member]) -> Result<()> {
         if let Canaries::Named(names) = &self.canaries

@@ -1,10 +1,12 @@
 //! What is known of one member of a rollout.
 
-use funicular_core::{Finding, Labels, Severity, Verdict, Version};
+use std::collections::BTreeMap;
+
+use funicular_core::{Finding, Labels, PlanRow, Severity, Verdict, Version};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Member, rules};
+use crate::{Cause, End, Member, rules};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -25,6 +27,15 @@ pub struct Record {
     /// It has failed, and is to be tried again.
     pub retry: bool,
     pub causes: Vec<Cause>,
+    /// The versions that its operators were to go to when it was screened.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub operators: BTreeMap<String, String>,
+    /// The repairs that were to come first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<String>,
+    /// As it was then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plan: Vec<PlanRow>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -48,6 +59,19 @@ pub enum State {
 }
 
 impl State {
+    pub const ALL: [Self; 10] = [
+        Self::Done,
+        Self::Running,
+        Self::Ready,
+        Self::Current,
+        Self::Failed,
+        Self::TimedOut,
+        Self::Blocked,
+        Self::Unknown,
+        Self::Unreachable,
+        Self::Duplicate,
+    ];
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Done => "done",
@@ -103,8 +127,48 @@ impl Record {
         }
     }
 
+    pub fn start(&mut self, now: Timestamp) {
+        (self.state, self.began, self.ended) = (State::Running, Some(now), None);
+        (self.retry, self.proven) = (false, false);
+    }
+
+    /// It passed its screening, and not the check just before its start.
+    pub(crate) fn was_turned_back(&self) -> bool {
+        self.state.is_left_out() && self.ended.is_some()
+    }
+
     pub fn seconds(&self) -> Option<u64> {
         self.ended?.duration_since(self.began?).as_secs().try_into().ok()
+    }
+
+    pub fn note(&mut self, end: End, now: Timestamp) {
+        match end {
+            End::Done => {
+                (self.state, self.ended, self.causes) = (State::Done, Some(now), Vec::new())
+            }
+            End::Proof(ailments) if ailments.is_empty() => self.proven = true,
+            // A retry of what failed its proof has changed nothing, and has mended nothing either.
+            End::LeftOut(findings) if !self.has_failed() => {
+                self.judge(findings);
+                (self.began, self.ended) = (None, Some(now));
+            }
+            End::Failed(findings) | End::Proof(findings) | End::LeftOut(findings) => {
+                self.causes = Cause::roots(&self.name, findings);
+                (self.state, self.ended) = (State::Failed, self.ended.or(Some(now)));
+            }
+            End::StillUpgrading(activity) => {
+                self.causes = vec![Cause::new(&self.name, rules::timed_out(&activity))];
+                self.state = State::TimedOut;
+            }
+            End::Interrupted { is_part_way } if is_part_way || self.has_failed() => {}
+            End::Parked { .. } if self.has_failed() => {
+                (self.state, self.retry) = (State::Failed, true)
+            }
+            End::Parked { is_part_way } | End::Interrupted { is_part_way } => {
+                (self.state, self.causes) = (State::Ready, Vec::new());
+                self.began = self.began.filter(|_| is_part_way);
+            }
+        }
     }
 
     /// Takes the state of a member that has not been changed from its findings.

@@ -15,15 +15,13 @@ use tokio::time::{Instant, MissedTickBehavior};
 use crate::attend::{Attendant, End};
 use crate::watch::Reason;
 use crate::{
-    Board, Cause, Clusters, Group, Heading, Member, News, Notice, Overview, Phase, Policy, Record,
-    Roster, State, Store, Turn, Watch, rules, screen,
+    Board, Clusters, Group, Heading, Member, News, Notice, Overview, Phase, Policy, Record, Roster,
+    State, Store, Turn, Watch, screen,
 };
 
 const TICK: Duration = Duration::from_secs(1);
 /// How long the end of a rollout waits for a member that is past its deadline and shows no progress.
 const LONGEST_SILENCE: Duration = Duration::from_mins(30);
-/// For a member whose deadline passed while no process was there to see it finish.
-const CATCHING_UP: Duration = Duration::from_mins(5);
 const LONGEST_WAIT_FOR_ANOTHER: Duration = Duration::from_hours(168);
 
 pub trait Audience {
@@ -289,7 +287,7 @@ impl<C: Clusters> Running<'_, C> {
     }
 
     fn start(&mut self, member: usize, resumed: bool) {
-        let (record, watch) = (self.board.records()[member].clone(), Rc::new(Watch::new()));
+        let (record, watch) = (self.board.records()[member].clone(), Rc::new(Watch::default()));
         if let Some(wave) = record.wave.filter(|_| record.wave > self.wave && !resumed) {
             self.wave = Some(wave);
             self.rollout.tell(News::WaveStarted { wave });
@@ -303,12 +301,9 @@ impl<C: Clusters> Running<'_, C> {
 
     fn mind_deadlines(&mut self) -> Result<()> {
         let (timeout, now) = (self.rollout.policy.timeout, self.rollout.audience.now());
-        let is_late = |member: usize, watch: &Watch| {
-            let Record { state, began, .. } = self.board.records()[member];
-            let age = began.map(|it| now.duration_since(it).unsigned_abs());
-            state == State::Running && age > Some(timeout) && watch.age() > timeout.min(CATCHING_UP)
-        };
-        let late = self.watches.iter().filter(|(member, watch)| is_late(**member, watch));
+        let records = self.board.records();
+        let late =
+            self.watches.iter().filter(|(it, watch)| watch.is_late(&records[**it], timeout, now));
         for (member, activity) in
             late.map(|(&member, watch)| (member, watch.activity())).collect::<Vec<_>>()
         {
@@ -335,9 +330,9 @@ impl<C: Clusters> Running<'_, C> {
     fn apply(&mut self, member: usize, end: End) -> Result<()> {
         let (now, before) = (self.rollout.audience.now(), self.board.records()[member].state);
         if matches!(end, End::Proof(_)) {
-            self.board.end_proof(member, |record| note(record, end, now));
+            self.board.end_proof(member, |record| record.note(end, now));
         } else {
-            self.board.change(member, |record| note(record, end, now));
+            self.board.change(member, |record| record.note(end, now));
         }
         let recorded = self.record(member);
         let Record { name: cluster, state, causes, .. } = &self.board.records()[member];
@@ -392,35 +387,5 @@ impl<C: Clusters> Running<'_, C> {
             _ => (Phase::Partial, None),
         };
         rollout.end(phase, reason, records)
-    }
-}
-
-fn note(record: &mut Record, end: End, now: Timestamp) {
-    match end {
-        End::Done => {
-            (record.state, record.ended, record.causes) = (State::Done, Some(now), Vec::new())
-        }
-        End::Proof(ailments) if ailments.is_empty() => record.proven = true,
-        // A retry of what failed its proof has changed nothing, and has mended nothing either.
-        End::LeftOut(findings) if !record.has_failed() => {
-            record.judge(findings);
-            (record.began, record.ended) = (None, Some(now));
-        }
-        End::Failed(findings) | End::Proof(findings) | End::LeftOut(findings) => {
-            record.causes = Cause::roots(&record.name, findings);
-            (record.state, record.ended) = (State::Failed, record.ended.or(Some(now)));
-        }
-        End::StillUpgrading(activity) => {
-            record.causes = vec![Cause::new(&record.name, rules::timed_out(&activity))];
-            record.state = State::TimedOut;
-        }
-        End::Interrupted { is_part_way } if is_part_way || record.has_failed() => {}
-        End::Parked { .. } if record.has_failed() => {
-            (record.state, record.retry) = (State::Failed, true)
-        }
-        End::Parked { is_part_way } | End::Interrupted { is_part_way } => {
-            (record.state, record.causes) = (State::Ready, Vec::new());
-            record.began = record.began.filter(|_| is_part_way);
-        }
     }
 }

@@ -97,6 +97,11 @@ impl Roster {
         Ok(Self { records, to_screen, chosen, began: heading.map(|it| it.began) })
     }
 
+    /// Of records that have been screened, all of which may start.
+    pub fn of_screened(records: Vec<Record>) -> Self {
+        Self { chosen: vec![true; records.len()], records, to_screen: Vec::new(), began: None }
+    }
+
     /// Call it after the screening.
     pub fn assign_waves(&mut self, policy: &Policy) {
         waves::assign(policy, &mut self.records);

@@ -65,14 +65,20 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
 
 pub(crate) const RETRY: &str = "Mend the cause, then run `funicular fleet retry`.";
 
-pub(crate) fn of_failure(rule: &Rule, failure: &Failure) -> Finding {
+pub fn of_failure(rule: &Rule, failure: &Failure) -> Finding {
     let remedy = failure.remedy.as_deref().unwrap_or("Mend the cause, and try again.");
     let problem = Problem::new("cluster", text::shorten(&failure.message, 500), remedy);
     rule.found(problem.detail(&failure.detail))
 }
 
+pub fn duplicate(member: &str, first: &str) -> Finding {
+    let message = "another member leads to the same cluster";
+    let problem = Problem::new("cluster", message, "Remove one of the two.");
+    DUPLICATE.found(problem.detail(&[format!("{member} is the same as {first}")]))
+}
+
 /// For a member that could not be looked at.
-pub(crate) fn unseen(failure: &Failure) -> Finding {
+pub fn unseen(failure: &Failure) -> Finding {
     if !failure.transient {
         return of_failure(&UNUSABLE, failure);
     }
@@ -81,7 +87,7 @@ pub(crate) fn unseen(failure: &Failure) -> Finding {
 }
 
 /// `activity` is what it was last busy with.
-pub(crate) fn timed_out(activity: &str) -> Finding {
+pub fn timed_out(activity: &str) -> Finding {
     let remedy = "See what it waits for with `funicular status` on that cluster. `funicular fleet resume` goes on following it.";
     let problem = Problem::new("cluster", "it is past its deadline, and still upgrading", remedy);
     TIMED_OUT.found(problem.detail(&[activity.to_owned()]))

@@ -8,14 +8,14 @@ use futures::{StreamExt, stream};
 
 use crate::{Access, Cause, Clusters, Member, Policy, Record, Screening, State, rules};
 
-/// Renews the `chosen` records. `seen` is told of each answer, with the disruption to expect.
+/// Renews the `chosen` records. `seen` is told of each answer.
 pub async fn screen(
     clusters: &impl Clusters,
     members: &[Member],
     policy: &Policy,
     records: &mut [Record],
     chosen: &[usize],
-    mut seen: impl FnMut(&Record, Vec<String>),
+    mut seen: impl FnMut(&Record, Screening),
 ) {
     let processors = std::thread::available_parallelism().map_or(1, usize::from);
     let lane = |(access, at_once): (Access, usize)| {
@@ -30,17 +30,24 @@ pub async fn screen(
     let lanes = [(Access::Api, 128), (Access::Heavy, 8), (Access::Files, processors.min(8))];
     let mut answers = stream::select_all(lanes.map(lane));
     while let Some((member, answer)) = tokio::task::unconstrained(answers.next()).await {
-        let Screening { cluster_id, version, target, findings, is_current, disruption } = answer
-            .unwrap_or_else(|failure| Screening {
-                findings: vec![rules::unseen(&failure)],
-                ..Screening::default()
-            });
-        let mut record = Record { cluster_id, version, target, ..Record::new(&members[member]) };
-        record.judge(findings);
-        if record.state == State::Ready && is_current {
+        let screening = answer.unwrap_or_else(|failure| Screening {
+            findings: vec![rules::unseen(&failure)],
+            ..Screening::default()
+        });
+        let mut record = Record {
+            cluster_id: screening.cluster_id.clone(),
+            version: screening.version,
+            target: screening.target,
+            operators: screening.operators.clone(),
+            repairs: screening.repairs.clone(),
+            plan: screening.plan.clone(),
+            ..Record::new(&members[member])
+        };
+        record.judge(screening.findings.clone());
+        if record.state == State::Ready && screening.is_current {
             record.state = State::Current;
         }
-        seen(&record, disruption);
+        seen(&record, screening);
         records[member] = record;
     }
     mark_duplicates(records, chosen, policy);
@@ -92,13 +99,7 @@ fn mark_duplicates(records: &mut [Record], screened: &[usize], policy: &Policy) 
             let remedy = "Upgrade it by itself, with another --state-dir.";
             (State::Blocked, rules::CLONE.found(Problem::new("cluster", message, remedy)))
         } else {
-            let problem = Problem::new(
-                "cluster",
-                "another member leads to the same cluster",
-                "Remove one of the two.",
-            );
-            let twin = format!("{} is the same as {}", records[member].name, first.name);
-            (State::Duplicate, rules::DUPLICATE.found(problem.detail(&[twin])))
+            (State::Duplicate, rules::duplicate(&records[member].name, &first.name))
         };
         let record = &mut records[member];
         record.state = state;

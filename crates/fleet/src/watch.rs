@@ -6,7 +6,13 @@ use std::time::Duration;
 
 use funicular_core::{CutShort, Event, Failure, Finding, Happening};
 use funicular_engine::{Stop, WINDOW};
+use jiff::Timestamp;
 use tokio::time::Instant;
+
+use crate::{Record, State};
+
+/// For a member whose deadline passed while no process was there to see it finish.
+const CATCHING_UP: Duration = Duration::from_mins(5);
 
 pub struct Watch {
     pub stop: Stop,
@@ -20,15 +26,15 @@ pub struct Watch {
 
 /// Why the rollout stops a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reason {
+pub enum Reason {
     /// It would otherwise keep its slot until its next window.
     Window,
     Deadline,
     Interruption,
 }
 
-impl Watch {
-    pub(crate) fn new() -> Self {
+impl Default for Watch {
+    fn default() -> Self {
         Self {
             stop: Stop::default(),
             began: Instant::now(),
@@ -39,7 +45,9 @@ impl Watch {
             reason: Cell::new(None),
         }
     }
+}
 
+impl Watch {
     pub fn hear(&self, event: &Event) {
         match &event.what {
             Happening::Found { finding } if finding.stands_in_the_way() => {
@@ -57,8 +65,13 @@ impl Watch {
         }
     }
 
+    /// For a wait that comes before its run.
+    pub fn wait_for(&self, what: &str) {
+        self.activity.replace(format!("waiting for {what}"));
+    }
+
     /// The first reason stands.
-    pub(crate) fn set_aside(&self, reason: Reason) {
+    pub fn set_aside(&self, reason: Reason) {
         self.reason.set(self.reason.get().or(Some(reason)));
         let why = match reason {
             Reason::Window => "until its next maintenance window",
@@ -73,15 +86,19 @@ impl Watch {
         self.reason.get()
     }
 
-    pub(crate) fn age(&self) -> Duration {
-        self.began.elapsed()
+    /// Whether its member has just come to count as timed out.
+    pub fn is_late(&self, record: &Record, timeout: Duration, now: Timestamp) -> bool {
+        let age = record.began.map(|it| now.duration_since(it).unsigned_abs());
+        record.state == State::Running
+            && age > Some(timeout)
+            && self.began.elapsed() > timeout.min(CATCHING_UP)
     }
 
-    pub(crate) fn silence(&self) -> Duration {
+    pub fn silence(&self) -> Duration {
         self.progressed.get().elapsed()
     }
 
-    pub(crate) fn activity(&self) -> String {
+    pub fn activity(&self) -> String {
         self.activity.borrow().clone()
     }
 

@@ -19,7 +19,7 @@ pub(crate) fn assign(policy: &Policy, records: &mut [Record]) {
     let (reached, last) = (reached(records), policy.waves.len() + 1);
     let (mut taken, mut open) = (vec![0; last], Vec::new());
     for (member, record) in records.iter_mut().enumerate() {
-        if record.began.is_none() && record.state != State::Failed {
+        if record.began.is_none() && record.state != State::Failed && !record.was_turned_back() {
             let is_named =
                 matches!(&policy.canaries, Canaries::Named(names) if names.contains(&record.name));
             record.wave = is_named.then_some(0);

@@ -9,10 +9,10 @@ mod operators;
 mod release;
 mod setup;
 mod show;
+mod web;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use funicular_core::{Failure, Outcome, Verdict};
 
 use crate::arguments::{Arguments, Command, Etcd};
@@ -51,8 +51,9 @@ impl From<Outcome> for Exit {
 }
 
 fn main() -> ExitCode {
-    let Arguments { common, command } = Arguments::parse();
+    let Arguments { common, command } = Arguments::of_this_process();
     let format = common.output;
+    funicular_tls::install();
     let run = async {
         command.require_format(format)?;
         let setup = || setup::Setup::new(common);
@@ -85,6 +86,10 @@ fn main() -> ExitCode {
             Command::Fleet { command, members } => {
                 Box::pin(commands::fleet(&setup()?, *command, &members)).await
             }
+            Command::Serve(flags) => Box::pin(commands::serve(&setup()?, *flags)).await,
+            Command::Controller(flags) => Box::pin(commands::controller(&setup()?, flags)).await,
+            Command::Completions { shell } => Ok(commands::completions(shell)),
+            Command::Manual { folder } => commands::manual(&folder),
             Command::Inventory => commands::inventory(&setup()?, format).await,
             Command::Knowledge => setup().map(|_| commands::knowledge()),
             Command::Schema => Ok(commands::schema()),

@@ -1,7 +1,6 @@
 //! From flags to an OpenShift cluster, and to a goal for it.
 
-use funicular_core::{Failure, Goal, Release, Result, Version, Wanted};
-use funicular_engine::{Journal, Run};
+use funicular_core::{Failure, Goal, Release, Result, Wanted};
 use funicular_openshift::{OpenShift, Snapshot, Updates, is_openshift, route};
 
 use crate::arguments::{Asked, ForOpenShift};
@@ -65,7 +64,8 @@ pub async fn goal(setup: &Setup, asked: &Asked, snapshot: &Snapshot) -> Result<O
     }
     let chosen = match wanted {
         Wanted::NewestOf(_) if setup.from().is_none() => {
-            unfinished_target(setup, &snapshot.version.id).await?.filter(|&it| wanted.admits(it))
+            let run = setup.unfinished_run(&snapshot.version.id).await?;
+            run.and_then(|it| it.target()).filter(|&it| wanted.admits(it))
         }
         _ => None,
     };
@@ -79,9 +79,4 @@ pub async fn goal(setup: &Setup, asked: &Asked, snapshot: &Snapshot) -> Result<O
             .remedy("Name only earlier releases."));
     }
     Ok(Some(Goal { release: at(version), ..goal }))
-}
-
-async fn unfinished_target(setup: &Setup, cluster: &str) -> Result<Option<Version>> {
-    let Some(journal) = setup.existing_journal()? else { return Ok(None) };
-    Ok(journal.latest(cluster).await?.filter(Run::is_unfinished).and_then(|run| run.target()))
 }

@@ -19,7 +19,7 @@ use crate::show::{self, Page};
 pub type WithRelease<'a> = Released<'a, Kubeadm, Live<'a>>;
 
 /// What a command is to bring, if it is more than a version.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Cargo {
     pub payload: Option<Rc<Payload>>,
     /// What is worth saying of it, though it stops nothing.

@@ -87,8 +87,7 @@ impl Registries {
             .map_err(|error| Failure::cannot(format!("read the name {image}"), &error))?;
         let registry = reference.resolve_registry();
         let is_plain = is_loopback(registry) || self.plain.iter().any(|it| it == registry);
-        #[expect(deprecated, reason = "kube uses ring too, and one provider is enough")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        funicular_tls::install();
         let config = ClientConfig {
             protocol: if is_plain {
                 ClientProtocol::HttpsExcept(vec![registry.to_owned()])
@@ -130,7 +129,10 @@ impl Opened {
                 .pull_blob(&self.reference, descriptor, file)
                 .await
                 .map_err(|error| failure(&self.image, &error))?;
-            layers::lay(layer.path(), &folder, tree.path()).map_err(no_room)?;
+            let paths = (layer.path().to_owned(), folder.clone(), tree.path().to_owned());
+            let laid =
+                tokio::task::spawn_blocking(move || layers::lay(&paths.0, &paths.1, &paths.2));
+            laid.await.unwrap_or_else(|error| Err(error.into())).map_err(no_room)?;
         }
         Ok(tree)
     }

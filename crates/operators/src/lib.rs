@@ -61,6 +61,11 @@ impl<'a> Operators<'a> {
         Self { reach, name, library, wish, saved, lease: Lease::default() }
     }
 
+    /// What the journal calls the operators of a cluster.
+    pub fn id_on(cluster: &str) -> String {
+        format!("{cluster}-operators")
+    }
+
     async fn api(&self) -> Result<Api> {
         self.reach.reach().await
     }
@@ -95,7 +100,7 @@ impl Platform for Operators<'_> {
     fn identity(Snapshot { state, .. }: &Snapshot) -> Identity {
         let version = state.platform.map(funicular_catalog::Platform::version);
         Identity {
-            id: format!("{}-operators", state.cluster_id),
+            id: Self::id_on(&state.cluster_id),
             name: state.name.clone(),
             version,
             kubelets: BTreeSet::new(),

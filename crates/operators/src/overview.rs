@@ -1,5 +1,7 @@
 //! What is installed and what is to move, as rows for people and scripts.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use funicular_catalog::Version;
 use funicular_core::text::scrub;
 use serde::Serialize;
@@ -50,6 +52,26 @@ impl Snapshot {
             }
         }
         rows
+    }
+
+    /// For each operator that was asked for and is to move, the versions that its copies end at.
+    pub fn destinations(&self) -> BTreeMap<String, BTreeSet<Version>> {
+        let (mut copies, moves) = (self.installed(), self.moves());
+        for step in &moves {
+            let is_moved = |it: &&mut Installed| {
+                it.package == step.package && Some(&it.version) == step.from.as_ref()
+            };
+            if let Some(copy) = copies.iter_mut().find(is_moved) {
+                copy.version = step.version.clone();
+            }
+        }
+        let mut all = BTreeMap::<_, BTreeSet<_>>::new();
+        for copy in
+            copies.into_iter().filter(|copy| moves.iter().any(|it| it.package == copy.package))
+        {
+            all.entry(copy.package).or_default().insert(copy.version);
+        }
+        all
     }
 
     /// As far as there is a way, whether or not something blocks it.

@@ -56,6 +56,12 @@ impl Endpoint {
         Self { address, headers, ca_file, client: Arc::default() }
     }
 
+    /// Whether it takes anything from this machine's files or environment.
+    pub fn reads_this_machine(&self) -> bool {
+        self.ca_file.is_some()
+            || self.headers.iter().any(|it| !matches!(it.value, Secret::Value(_)))
+    }
+
     /// Whether its secrets and authorities can be read. It sends nothing.
     pub fn vet(&self) -> Result<()> {
         self.headers().and(self.client()).map(drop)
@@ -135,9 +141,7 @@ impl Endpoint {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        // This fails only if a provider is installed already, which serves as well.
-        #[expect(deprecated, reason = "kube uses ring too, and one provider is enough")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        funicular_tls::install();
         // A redirect could carry a header elsewhere, or end at a login page that answers 200.
         // A kept connection would say nothing of whether new ones are taken.
         let mut builder = Client::builder()

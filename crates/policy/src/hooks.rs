@@ -58,6 +58,10 @@ impl Hook {
 }
 
 impl Hooks {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn has(&self, moment: Moment) -> bool {
         self.0.iter().any(|hook| hook.moment == moment)
     }

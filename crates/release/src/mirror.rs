@@ -261,9 +261,7 @@ impl Mirror {
 }
 
 fn http_client() -> Result<reqwest::Client> {
-    // This fails only if a provider is installed already, which serves as well.
-    #[expect(deprecated, reason = "kube uses ring too, and one provider is enough")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    funicular_tls::install();
     let client = reqwest::Client::builder()
         .connect_timeout(Duration::from_secs(15))
         .read_timeout(Duration::from_mins(1));

@@ -48,6 +48,7 @@ pub async fn prepare<P: Platform>(
             kubelets_from: None,
             purpose: Purpose::Prepare,
             task: goal.task.clone(),
+            plan: plan.outline().into_iter().filter(|row| row.stage == stage.name).collect(),
         })
         .await?;
         platform.claim(&seen.snapshot, &run).await?;

@@ -306,6 +306,7 @@ impl<P: Platform, O: Operator> Upgrade<'_, P, O> {
             kubelets_from: seen.cluster.kubelets.range(..self.goal.version()).next_back().copied(),
             purpose: self.goal.purpose,
             task: self.goal.task.clone(),
+            plan: plan.outline(),
         };
         self.cx.record(started).await?;
         self.platform.claim(&seen.snapshot, &attempt).await

@@ -1,6 +1,6 @@
 //! The API tier: a real control plane as plain processes on loopback, with no nodes.
 
-mod daemons;
+pub mod daemons;
 pub mod pki;
 
 use std::net::{Ipv4Addr, TcpListener};
@@ -130,7 +130,7 @@ impl ApiServer {
 }
 
 /// All are held at once, so that they differ.
-fn free_ports() -> Result<[u16; 3]> {
+pub fn free_ports() -> Result<[u16; 3]> {
     let listen = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
     let [a, b, c] = [listen()?, listen()?, listen()?];
     Ok([a.local_addr()?.port(), b.local_addr()?.port(), c.local_addr()?.port()])

@@ -11,6 +11,11 @@ fn main() -> Result<()> {
     println!("{}", stand_in.kubeconfigs().display());
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
     let arrived = stand_in.those(|it| it.has_arrived() && it.updates_asked == 1).len();
-    println!("{arrived} arrived, and at most {} were updating at once", stand_in.most_updating());
+    let requests: usize =
+        stand_in.those(|_| true).into_iter().map(|it| stand_in.cluster(it).requests).sum();
+    let most = stand_in.most_updating();
+    println!(
+        "{arrived} arrived after {requests} requests, and at most {most} were updating at once"
+    );
     Ok(())
 }

@@ -46,6 +46,8 @@ pub(super) enum Notch {
 pub struct Cluster {
     /// Without one, it goes on from where it is.
     pub fault: Option<Fault>,
+    /// With one, its ingress operator is degraded, and says that.
+    pub complaint: Option<String>,
     pub requests: usize,
     /// How often it has been asked to update.
     pub updates_asked: usize,

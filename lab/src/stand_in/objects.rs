@@ -158,6 +158,9 @@ impl Cluster {
     /// The operator that is degraded, and what it says.
     fn complaint(&self) -> Option<(&'static str, String)> {
         let (number, node) = (self.number, self.node_name());
+        if let Some(complaint) = &self.complaint {
+            return Some(("ingress", complaint.clone()));
+        }
         match self.symptom()? {
             Fault::BlindEtcd => Some((
                 "etcd",

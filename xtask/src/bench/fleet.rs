@@ -50,7 +50,8 @@ pub fn run() -> Result<()> {
         Cost::of(command.arg(&played.kubeconfigs).stderr(Stdio::null()))
     };
 
-    for members in [1000, 10_000] {
+    // The small one twice, which shows how much the machine itself varies.
+    for members in [1000, 10_000, 1000] {
         let played = Played::start(stand_in, members)?;
         let Cost { time, processor, peak_mib } =
             measure(&played, "fleet upgrade --max-concurrency 500 --yes")?;

@@ -13,13 +13,14 @@ use funicular_files::read_text;
 use funicular_fleet::Policy;
 use funicular_policy::Windows;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 pub use self::cgu::Cgu;
 use self::rollout::RolloutKeys;
-use crate::LARGEST_FILE;
 use crate::shape::{At, OneOrMany, items};
 use crate::values::{Folder, Parsed, Text, Time};
 use crate::windows::WindowKeys;
+use crate::{LARGEST_FILE, embedded};
 
 const FORMAT: i64 = 1;
 
@@ -92,6 +93,18 @@ impl FleetFile {
         let file = yaml::<FileKeys>(text).and_then(|keys| keys.into_file(folder));
         file.map_err(|mistake| mistake.in_file(path, help))
     }
+
+    /// From a custom resource's `spec`: the keys of the `rollout` section, and `maintenance`.
+    pub fn embedded(rollout: &Value, maintenance: &Value) -> Result<Self> {
+        let policy = embedded::read("spec", rollout, RolloutKeys::into_policy)?;
+        let rest = json!({ "maintenance": maintenance });
+        Ok(Self { policy, ..embedded::read("spec", &rest, FileKeys::into_file)? })
+    }
+}
+
+/// A custom resource's `spec.windows`.
+pub fn embedded_windows(list: &Value) -> Result<Windows> {
+    embedded::read("spec.windows", list, |keys, _| Ok(windows(keys)))
 }
 
 impl FileKeys {

@@ -14,11 +14,11 @@ pub fn examples() -> Vec<&'static str> {
 #[test]
 fn the_committed_schema_is_current() {
     let schema = funicular_config::schema();
-    if std::env::var_os("UPDATE_SCHEMA").is_some() {
+    if std::env::var_os("UPDATE_GENERATED").is_some() {
         fs::write(SCHEMA, format!("{schema:#}\n")).unwrap();
     }
     let committed: Value = serde_json::from_slice(&fs::read(SCHEMA).unwrap()).unwrap();
-    assert!(committed == schema, "run UPDATE_SCHEMA=1 cargo test -p funicular-config");
+    assert!(committed == schema, "run this test with UPDATE_GENERATED=1");
 }
 
 #[test]

@@ -116,6 +116,9 @@ pub struct Order {
     /// The channel of the named operators [default: their present one]
     #[arg(long, value_name = "NAME", requires = "operator")]
     pub operator_channel: Option<String>,
+    /// First free stuck operators, by the repairs that need no waiver or have one
+    #[arg(long)]
+    pub repair: bool,
     #[command(flatten)]
     pub asked: Asked,
     #[command(flatten)]
@@ -166,6 +169,16 @@ pub struct Pace {
 impl Fleet {
     pub fn is_report(&self) -> bool {
         matches!(self, Self::Check(_) | Self::Plan(_) | Self::Status { watch: false, .. })
+    }
+}
+
+impl Order {
+    pub fn is_of_operators(&self) -> bool {
+        self.all_operators || !self.operator.is_empty()
+    }
+
+    pub fn has_target(&self) -> bool {
+        self.is_of_operators() || self.asked.to.is_some() || self.asked.release.is_some()
     }
 }
 

@@ -3,10 +3,11 @@
 pub mod fleet;
 pub mod operators;
 pub mod release;
+pub mod serve;
 
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use funicular_core::{Failure, Result, Scope, Tag, Version, Wanted};
 
 use self::operators::{Operators, Sources};
@@ -100,6 +101,10 @@ pub enum Command {
         #[command(flatten)]
         members: fleet::Members,
     },
+    /// Show a fleet, or the runs in the state folder, as a read-only dashboard
+    Serve(Box<serve::Serve>),
+    /// Run the rollouts that a hub cluster's custom resources describe
+    Controller(serve::Controller),
     /// Save what `check` would see, without secrets, for `--from`
     Snapshot {
         /// The file to write
@@ -119,6 +124,14 @@ pub enum Command {
     Schema,
     /// Print the built-in tables of removed APIs, faulty releases and add-ons
     Knowledge,
+    /// Print a shell's completions
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages, and a reference in Markdown, into a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
 }
 
 #[derive(Subcommand)]
@@ -266,6 +279,18 @@ pub enum Format {
     Csv,
     /// For `fleet check`, `plan` and `status` only
     Html,
+}
+
+impl Arguments {
+    /// kubectl runs it as `kubectl-funicular`, and its usage should then say what was typed.
+    pub fn of_this_process() -> Self {
+        let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
+        let name =
+            if program.ends_with("kubectl-funicular") { "kubectl funicular" } else { "funicular" };
+        let mut command = Self::command().bin_name(name);
+        Self::from_arg_matches(&command.get_matches_mut())
+            .unwrap_or_else(|error| error.format(&mut command).exit())
+    }
 }
 
 impl Command {

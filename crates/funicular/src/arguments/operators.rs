@@ -176,7 +176,7 @@ pub fn version(text: &str) -> Result<Version, String> {
 }
 
 /// It becomes part of the names of objects, and of requests' paths.
-fn name(text: &str) -> Result<String, String> {
+pub fn name(text: &str) -> Result<String, String> {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let is_name = text.len() <= 63
         && text.split('.').all(|it| it.starts_with(is_plain) && it.ends_with(is_plain))

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use funicular_cluster::check::{self as common, HOSTS_NOT_SEEN};
 use funicular_cluster::{Hosting, minor_by_minor};
-use funicular_core::{Failure, Finding, Goal, Problem, Result, Verdict, Version, Wanted};
+use funicular_core::{
+    Failure, Finding, Goal, Plan, PlanRow, Problem, Result, Verdict, Version, Wanted,
+};
 use funicular_engine::{Identity, Platform};
 use funicular_kubeadm::Kubeadm;
 use funicular_openshift::OpenShift;
@@ -33,6 +35,7 @@ pub struct Checked {
     /// Of the plan, if one could be made.
     pub steps: Option<usize>,
     pub disruption: Vec<String>,
+    pub plan: Vec<PlanRow>,
     updates: Option<Vec<funicular_openshift::status::Update>>,
 }
 
@@ -44,6 +47,7 @@ impl Checked {
             target: goal.map(|goal| Wanted::Exactly(goal.version())),
             findings: seen.findings,
             steps: seen.plan.as_ref().map(|plan| plan.steps().count()),
+            plan: seen.plan.as_ref().map(Plan::outline).unwrap_or_default(),
             disruption: seen.plan.map(|plan| plan.disruption).unwrap_or_default(),
             updates: None,
         }

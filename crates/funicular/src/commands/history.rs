@@ -25,7 +25,7 @@ pub(super) fn state(run: &Run, is_held: bool) -> &'static str {
 }
 
 /// `index` is the journal's, and `place` a place in it.
-async fn read(
+pub(super) async fn read(
     journal: &SqliteJournal,
     index: &[(String, String)],
     place: usize,

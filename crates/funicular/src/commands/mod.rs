@@ -2,17 +2,20 @@
 
 mod abort;
 mod assess;
+mod controller;
 mod describe;
 pub mod etcd;
 mod fleet;
 mod history;
 mod look;
+mod manual;
 mod nodes;
 mod operators;
 mod release;
 mod restore;
 mod rollback;
 mod run;
+mod serve;
 mod status;
 mod upgrade;
 
@@ -26,14 +29,17 @@ use crate::show::Progress;
 
 pub use abort::abort;
 pub use assess::{check, for_pipelines, plan, snapshot};
+pub use controller::controller;
 pub use describe::{explain, inventory, knowledge, rule, schema};
 pub use fleet::fleet;
 pub use history::{history, report};
+pub use manual::{completions, manual};
 pub use nodes::nodes;
 pub use operators::operators;
 pub use release::release;
 pub use restore::restore;
 pub use rollback::rollback;
+pub use serve::serve;
 pub use status::status;
 pub use upgrade::upgrade;
 
@@ -60,14 +66,14 @@ impl Interruptions {
 fn operator_name() -> String {
     let user =
         ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-    let machine = ["/proc/sys/kernel/hostname", "/etc/hostname"]
+    format!("{}@{}", user.as_deref().unwrap_or("someone"), machine_name())
+}
+
+fn machine_name() -> String {
+    let name = ["/proc/sys/kernel/hostname", "/etc/hostname"]
         .into_iter()
         .find_map(|path| std::fs::read_to_string(path).ok());
-    format!(
-        "{}@{}",
-        user.as_deref().unwrap_or("someone"),
-        machine.as_deref().map_or("unknown", str::trim)
-    )
+    name.as_deref().map_or("unknown", str::trim).to_owned()
 }
 
 /// A glance at the cluster, once no step is under way on it.

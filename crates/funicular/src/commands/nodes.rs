@@ -1,7 +1,7 @@
 //! `nodes apply` and `nodes reboot`.
 
 use funicular_core::{Failure, Goal, Purpose, Reboot, Release, Result};
-use funicular_engine::{Journal, Platform, Run};
+use funicular_engine::{Platform, Run};
 use funicular_kubeadm::Kubeadm;
 
 use super::run::run;

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::mem::take;
 
 use funicular_config::fleet::{Cgu, FleetFile};
-use funicular_core::{Canaries, Failure, Finding, Result, Selector, text};
+use funicular_core::{Failure, Finding, Result, Selector, text};
 use funicular_fleet::{Member, Policy, Record, Selection, State};
 
 use crate::arguments::fleet::{Members, Order};
@@ -92,14 +92,7 @@ impl Fleet {
             ))
             .remedy("Put it back, or give it up with --except."));
         }
-        if let Canaries::Named(names) = &mut self.policy.canaries
-            && !names.is_empty()
-        {
-            names.retain(|name| !except.takes(&called(name)));
-            if names.is_empty() {
-                self.policy.canaries = Policy::default().canaries;
-            }
-        }
+        self.policy.retain_canaries(|name| !except.takes(&called(name)));
         let (number, begun) =
             (self.members.len(), begun.iter().map(|it| &it.name).collect::<HashSet<_>>());
         let is_taken = |(member, _): &(Member, Way)| {

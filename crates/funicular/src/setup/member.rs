@@ -8,6 +8,7 @@ use std::sync::Arc;
 use funicular_cluster::{Kubeconfig, Login};
 use funicular_config::Config;
 use funicular_core::{Failure, Result};
+use funicular_engine::Journal;
 use funicular_policy::Windows;
 
 use super::Setup;
@@ -26,11 +27,14 @@ pub struct Way {
     pub from: Option<PathBuf>,
     /// In place of the command's.
     pub config: Option<Rc<Config>>,
+    /// Its inventory is somebody else's, and may run no command here.
+    pub is_confined: bool,
 }
 
 pub(super) struct Membership {
     pub kubeconfig: Option<Kubeconfig>,
     pub cluster_id: Option<String>,
+    is_confined: bool,
     /// Known from its first login on.
     server: OnceCell<String>,
 }
@@ -81,10 +85,17 @@ impl Setup {
         let member = Membership {
             kubeconfig: way.kubeconfig.clone(),
             cluster_id: cluster_id.map(str::to_owned),
+            is_confined: way.is_confined,
             server: OnceCell::new(),
         };
-        let mut setup =
-            Self { flags, config, knowledge, shared: self.shared.clone(), member: Some(member) };
+        let mut setup = Self {
+            flags,
+            config,
+            knowledge,
+            shared: self.shared.clone(),
+            member: Some(member),
+            hub_journal: self.hub_journal.clone(),
+        };
         // In a mixed fleet, the SSH user is meant for the clusters that need one.
         if setup.has_hosts()
             && !way.has_inventory()
@@ -94,6 +105,44 @@ impl Setup {
             (setup.flags.ssh_user, setup.config.ssh_user) = (None, None);
         }
         Ok(setup)
+    }
+
+    /// The controller's, for one round of a rollout. Each namespace has its own backups and
+    /// downloads, and none has the administrator's way to any hosts.
+    pub fn for_round(&self, namespace: &str) -> Result<Self> {
+        let flags = Common {
+            state_dir: Some(self.state_dir()?.join("namespaces").join(namespace)),
+            // A member's config takes the place of the administrator's, but not of its mirror.
+            binaries: self.flags.binaries.clone().or_else(|| self.config.binaries.clone()),
+            ssh_user: None,
+            ssh_config: None,
+            ..self.flags.clone()
+        };
+        let config = Config { ssh: None, ssh_user: None, ..self.config.clone() };
+        let knowledge = self.knowledge.clone();
+        Ok(Self {
+            flags,
+            config,
+            knowledge,
+            shared: Rc::default(),
+            member: None,
+            hub_journal: None,
+        })
+    }
+
+    pub fn with_journal(&self, journal: Rc<dyn Journal>) -> Self {
+        Self {
+            flags: self.flags.clone(),
+            config: self.config.clone(),
+            knowledge: self.knowledge.clone(),
+            shared: self.shared.clone(),
+            member: None,
+            hub_journal: Some(journal),
+        }
+    }
+
+    pub(super) fn is_confined(&self) -> bool {
+        self.member.as_ref().is_some_and(|it| it.is_confined)
     }
 
     /// Of the cluster that this member led to when it was screened.

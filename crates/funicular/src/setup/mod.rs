@@ -1,33 +1,29 @@
 //! From flags and the config file to a cluster, a goal and a journal.
 
+mod hosts;
 mod member;
+mod state;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
-use std::fs::DirBuilder;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use funicular_cluster::{Api, Login, Node, Source};
+use funicular_cluster::{Api, Login};
 use funicular_config::Config;
 use funicular_core::{Event, Failure, Goal, Knowledge, Pools, Release, Result, Rollout, Severity};
-use funicular_engine::{Context, Events, Journal, Patience, Run, SqliteJournal, Stop};
-use funicular_fleet::Store;
-use funicular_inventory::{Host, Inventory, Role, RoleGroups};
-use funicular_kubeadm::{Kubeadm, Member, REBOOT};
+use funicular_engine::{Context, Events, Journal, Patience, SqliteJournal, Stop};
 use funicular_oci::Registries;
 use funicular_operators::Library;
 use funicular_policy::{Moment, Policy};
 use funicular_release::{Helm, Mirror, Payload, TrustedKeys};
-use funicular_ssh::{Destination, Switchboard};
 
 pub use self::member::Way;
 use crate::arguments::operators::Sources;
 use crate::arguments::{Asked, Common, Format};
 use crate::release::Cargo;
-use crate::show::{self, Progress};
+use crate::show::Progress;
 
 pub struct Setup {
     flags: Common,
@@ -35,6 +31,8 @@ pub struct Setup {
     knowledge: Arc<Knowledge>,
     shared: Rc<Shared>,
     member: Option<member::Membership>,
+    /// In place of the state folder's.
+    hub_journal: Option<Rc<dyn Journal>>,
 }
 
 /// What is opened once, however many clusters a command is about.
@@ -52,7 +50,14 @@ impl Setup {
         for file in config.knowledge.iter().chain(&flags.knowledge) {
             Arc::make_mut(&mut knowledge).extend(funicular_config::read_knowledge(file)?);
         }
-        Ok(Self { flags, config, knowledge, shared: Rc::default(), member: None })
+        Ok(Self {
+            flags,
+            config,
+            knowledge,
+            shared: Rc::default(),
+            member: None,
+            hub_journal: None,
+        })
     }
 
     pub fn flags(&self) -> &Common {
@@ -119,18 +124,6 @@ impl Setup {
         }
     }
 
-    fn inventory_paths(&self) -> &[PathBuf] {
-        if self.flags.inventory.is_empty() { &self.config.inventory } else { &self.flags.inventory }
-    }
-
-    fn ssh_user(&self) -> Option<&str> {
-        self.flags.ssh_user.as_deref().or(self.config.ssh_user.as_deref())
-    }
-
-    pub fn has_hosts(&self) -> bool {
-        !self.inventory_paths().is_empty() || self.ssh_user().is_some()
-    }
-
     pub fn names_a_kubeconfig(&self) -> bool {
         let of_member = self.member.as_ref().is_some_and(|it| it.kubeconfig.is_some());
         of_member || self.flags.kubeconfig.is_some() || self.flags.context.is_some()
@@ -140,67 +133,6 @@ impl Setup {
         self.from().is_none().then_some(()).ok_or_else(|| {
             Failure::new("this command needs the cluster itself").remedy("Leave --from out.")
         })
-    }
-
-    pub fn require_hosts(&self) -> Result<()> {
-        self.require_cluster()?;
-        self.has_hosts().then_some(()).ok_or_else(|| {
-            Failure::new("this command needs the cluster's hosts")
-                .remedy("Pass an Ansible inventory, as in -i inventory.ini, or a kubeconfig and --ssh-user.")
-        })
-    }
-
-    pub async fn hosts(&self) -> Result<Vec<Host>> {
-        self.require_hosts()?;
-        let mut hosts = if self.inventory_paths().is_empty() {
-            self.hosts_of_nodes().await?
-        } else {
-            self.inventory()?.hosts
-        };
-        if let Some(user) = self.ssh_user() {
-            if !funicular_inventory::is_plain_word(user) {
-                return Err(Failure::new("--ssh-user is not a user's name")
-                    .remedy("Pass one such as root or ops."));
-            }
-            hosts
-                .iter_mut()
-                .filter(|host| host.user.is_none())
-                .for_each(|host| host.user = Some(user.into()));
-        }
-        Ok(hosts)
-    }
-
-    async fn hosts_of_nodes(&self) -> Result<Vec<Host>> {
-        let nodes = Node::all(Source::Live(&self.api().await?)).await?;
-        if let Some((node, name)) =
-            nodes.iter().find_map(|node| Some((&node.name, node.distribution.as_ref()?)))
-        {
-            return Err(funicular_kubeadm::foreign(node, name));
-        }
-        // A kubelet writes its own address, so it gets no more trust than an inventory's.
-        let host = |Node { name, address, is_control_plane, .. }| {
-            let address =
-                address.filter(|it| funicular_inventory::is_plain_word(it)).ok_or_else(|| {
-                    Failure::new(format!("node {name} has no usable address"))
-                        .remedy("Pass an inventory with -i.")
-                })?;
-            let roles = vec![if is_control_plane { Role::ControlPlane } else { Role::Worker }];
-            Ok(Host { name, address, roles, ..Host::default() })
-        };
-        nodes.into_iter().map(host).collect()
-    }
-
-    fn inventory(&self) -> Result<Inventory> {
-        let groups = &self.config.groups;
-        let roles = RoleGroups {
-            control_plane: groups.control_plane.clone(),
-            etcd: groups.etcd.clone(),
-            worker: groups.worker.clone(),
-        };
-        let inventory = funicular_inventory::load(self.inventory_paths(), &roles)
-            .map_err(|error| Failure::new(error.to_string()).remedy(error.remedy()))?;
-        inventory.warnings.iter().for_each(|warning| show::warning(warning));
-        Ok(inventory)
     }
 
     pub async fn api(&self) -> Result<Api> {
@@ -214,79 +146,6 @@ impl Setup {
                 Login::new(self.flags.kubeconfig.as_deref(), self.flags.context.as_deref()).await
             }
         }
-    }
-
-    pub async fn kubeadm(&self) -> Result<Kubeadm> {
-        self.kubeadm_with(&Cargo::default(), &BTreeSet::new()).await
-    }
-
-    /// It waits for the hosts that an interrupted run had told to reboot.
-    pub async fn kubeadm_for_run(&self, cargo: &Cargo) -> Result<Kubeadm> {
-        let mut rebooting = BTreeSet::new();
-        if let Some(journal) = self.existing_journal()? {
-            // Without a screening, which cluster the hosts are is not known until they answer.
-            let clusters: BTreeSet<_> = match self.screened_id() {
-                Some(id) => [id.to_owned()].into(),
-                None => journal.index()?.into_iter().map(|(cluster, _)| cluster).collect(),
-            };
-            for cluster in clusters {
-                let run = journal.latest(&cluster).await?.filter(Run::is_unfinished);
-                let open =
-                    run.iter().flat_map(Run::open_changes).filter(|&(_, change)| change == REBOOT);
-                rebooting.extend(open.filter_map(|(host, _)| host.map(str::to_owned)));
-            }
-        }
-        self.kubeadm_with(cargo, &rebooting).await
-    }
-
-    pub async fn kubeadm_with(
-        &self,
-        cargo: &Cargo,
-        rebooting: &BTreeSet<String>,
-    ) -> Result<Kubeadm> {
-        let has_node_role = |host: &Host| host.roles.iter().any(|&role| role != Role::Etcd);
-        let mut hosts = self.hosts().await?;
-        let has_roles = hosts.iter().any(has_node_role);
-        hosts.retain(|host| !has_roles || !host.roles.is_empty());
-        if hosts.is_empty() {
-            return Err(Failure::new("the inventory lists no hosts")
-                .remedy("See how it was read with `funicular inventory`."));
-        }
-        let config_file = self.flags.ssh_config.as_ref().or(self.config.ssh.as_ref());
-        let switchboard = Switchboard::new();
-        let connect = |host: Host| {
-            let is_node = !has_roles || has_node_role(&host);
-            let may_be_rebooting = rebooting.contains(&host.name);
-            let destination = Destination {
-                name: host.name,
-                address: host.address,
-                port: host.port,
-                user: host.user,
-                identity_file: host.identity_file,
-                config_file: config_file.cloned(),
-                extra_arguments: host.ssh_args,
-            };
-            Member {
-                ssh: funicular_ssh::Host::new(destination, &switchboard),
-                groups: host.groups,
-                is_node,
-                may_be_rebooting,
-            }
-        };
-        let cluster = Kubeadm::new(
-            hosts.into_iter().map(connect).collect(),
-            self.mirror(cargo.payload.as_deref())?,
-            cargo.payload.clone(),
-            self.backups()?,
-            self.knowledge.clone(),
-        );
-        if (self.names_a_kubeconfig() || self.inventory_paths().is_empty())
-            && self.api().await?.cluster_id().await? != cluster.cluster_id().await?
-        {
-            return Err(Failure::new("the inventory and the kubeconfig are of different clusters")
-                .remedy("Correct one of them. With an inventory, no kubeconfig is needed."));
-        }
-        Ok(cluster)
     }
 
     /// The waivers, each checked against the findings that exist.
@@ -344,58 +203,6 @@ impl Setup {
         }
     }
 
-    pub fn journal(&self) -> Result<Rc<SqliteJournal>> {
-        if let Some(journal) = self.shared.journal.get() {
-            return Ok(journal.clone());
-        }
-        self.make_state_dir()?;
-        let journal = Rc::new(SqliteJournal::open(&self.journal_path()?)?);
-        Ok(self.shared.journal.get_or_init(|| journal).clone())
-    }
-
-    pub fn existing_journal(&self) -> Result<Option<Rc<SqliteJournal>>> {
-        self.journal_path()?.exists().then(|| self.journal()).transpose()
-    }
-
-    pub fn rollouts(&self) -> Result<Store> {
-        let path = self.make_state_dir().and_then(|()| self.rollouts_path())?;
-        // A stored command may hold a webhook's URL. If this fails, opening it says why.
-        let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path);
-        Store::open(&path)
-    }
-
-    pub fn existing_rollouts(&self) -> Result<Option<Store>> {
-        self.rollouts_path()?.exists().then(|| self.rollouts()).transpose()
-    }
-
-    fn rollouts_path(&self) -> Result<PathBuf> {
-        Ok(self.state_dir()?.join("rollouts.db"))
-    }
-
-    fn make_state_dir(&self) -> Result<()> {
-        let folder = self.state_dir()?;
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|error| {
-            Failure::cannot(format!("make the state folder {}", folder.display()), &error)
-                .remedy("Pass another with --state-dir.")
-        })
-    }
-
-    pub fn backups(&self) -> Result<PathBuf> {
-        Ok(self.state_dir()?.join("backups"))
-    }
-
-    pub fn repairs(&self) -> Result<PathBuf> {
-        Ok(self.state_dir()?.join("repairs"))
-    }
-
-    fn journal_path(&self) -> Result<PathBuf> {
-        Ok(self.state_dir()?.join("journal.db"))
-    }
-
-    pub fn downloads(&self) -> Result<PathBuf> {
-        Ok(self.state_dir()?.join("downloads"))
-    }
-
     pub fn mirror(&self, release: Option<&Payload>) -> Result<Mirror> {
         let location = self.flags.binaries.as_deref().or(self.config.binaries.as_deref());
         match release {
@@ -436,21 +243,5 @@ impl Setup {
 
     pub fn helm(&self) -> Helm {
         Helm::new(self.config.releases.helm.clone())
-    }
-
-    pub fn state_dir(&self) -> Result<PathBuf> {
-        let usual = || {
-            let xdg = std::env::var_os("XDG_STATE_HOME")
-                .map(PathBuf::from)
-                .filter(|folder| folder.is_absolute());
-            Some(
-                xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("funicular"),
-            )
-        };
-        let chosen =
-            self.flags.state_dir.clone().or_else(|| self.config.state_dir.clone()).or_else(usual);
-        chosen.ok_or_else(|| {
-            Failure::new("there is no home folder to keep state in").remedy("Pass --state-dir.")
-        })
     }
 }

@@ -17,16 +17,16 @@ pub struct Summary {
     purpose: Purpose,
     #[serde(skip_serializing_if = "Option::is_none")]
     task: Option<String>,
-    from: Option<Version>,
-    target: Option<Version>,
+    pub from: Option<Version>,
+    pub target: Option<Version>,
     pub state: &'static str,
-    began: Timestamp,
+    pub began: Timestamp,
     /// Without the gaps before each resumption.
     seconds: u64,
     pub steps_finished: usize,
     pub steps_total: usize,
     /// Why it last stopped, unless it has been resumed since.
-    failure: Option<Failure>,
+    pub failure: Option<Failure>,
 }
 
 #[derive(Template)]
@@ -38,6 +38,12 @@ struct Report<'a> {
     /// Temporary changes that the journal does not show as undone.
     left: Vec<String>,
     notes: Vec<Line>,
+    timeline: Timeline<'a>,
+}
+
+#[derive(Template)]
+#[template(path = "timeline.html")]
+pub struct Timeline<'a> {
     attempts: Vec<Attempt<'a>>,
 }
 
@@ -60,9 +66,9 @@ struct Bar<'a> {
     lines: Vec<Line>,
 }
 
-struct Line {
-    at: String,
-    text: String,
+pub struct Line {
+    pub at: String,
+    pub text: String,
 }
 
 fn between(first: &Event, last: &Event) -> Duration {
@@ -137,7 +143,26 @@ impl Summary {
     }
 }
 
+impl<'a> Timeline<'a> {
+    pub fn of(run: &'a Run) -> Self {
+        Self { attempts: run.attempts().map(Attempt::of).collect() }
+    }
+}
+
 impl Line {
+    /// What the run has said, each line with its subject, the last first.
+    pub fn log(run: &Run) -> impl Iterator<Item = Self> {
+        run.events.iter().rev().filter_map(|event| {
+            let text = match &event.what {
+                Happening::StepStarted { title } => title.clone(),
+                Happening::RunEnded { failure: Some(failure), .. } => format!("stopped: {failure}"),
+                Happening::RunEnded { .. } => "ended".into(),
+                _ => Self::said(event)?.text,
+            };
+            Some(Self::of(event, format!("{}: {text}", event.subject.as_deref().unwrap_or("run"))))
+        })
+    }
+
     fn of(event: &Event, text: String) -> Self {
         Self { at: event.at.strftime("%H:%M:%S").to_string(), text }
     }
@@ -230,7 +255,7 @@ pub fn page(run: &Run, summary: &Summary) -> Result<String> {
             .map(|(subject, change)| format!("{}: {change}", subject.unwrap_or("cluster")))
             .collect(),
         notes,
-        attempts: run.attempts().map(Attempt::of).collect(),
+        timeline: Timeline::of(run),
     };
     report.render().map_err(|error| Failure::cannot("write the report", &error))
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use console::{Style, measure_text_width};
 use funicular_core::{
-    Failure, Finding, HostStatus, Plan, Release, Rule, Severity, Stage, Status, Verdict, Version,
-    Wanted, text,
+    Failure, Finding, HostStatus, Plan, Release, Rule, Severity, Status, Verdict, Version, Wanted,
+    text,
 };
 use funicular_engine::Identity;
 
@@ -128,7 +128,7 @@ impl Page {
         self = self.verbatim(&title).gap();
 
         let stages: Vec<_> =
-            plan.stages.iter().map(|stage| (&stage.name, like_steps(stage))).collect();
+            plan.stages.iter().map(|stage| (&stage.name, stage.like_steps())).collect();
         let name_width = stages.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
         let subject_width = stages
             .iter()
@@ -275,27 +275,9 @@ pub fn verdict(
     }
 }
 
-/// One row of subjects and title for each kind of work, so that a plan's length does not grow with
-/// the cluster. Steps that run strictly one after another keep that order.
-fn like_steps<A>(stage: &Stage<A>) -> Vec<(String, String)> {
-    let is_chain = stage.steps.windows(2).all(|pair| pair[1].after.contains(&pair[0].id));
-    let mut rows: Vec<(Vec<&str>, String)> = Vec::new();
-    for step in &stage.steps {
-        let title =
-            [step.title.as_str(), if step.no_return { " (POINT OF NO RETURN)" } else { "" }]
-                .concat();
-        let first_open = if is_chain { rows.len().saturating_sub(1) } else { 0 };
-        match rows[first_open..].iter_mut().find(|(_, known)| *known == title) {
-            Some((subjects, _)) => subjects.push(&step.subject),
-            None => rows.push((vec![&step.subject], title)),
-        }
-    }
-    rows.into_iter().map(|(subjects, title)| (text::list(subjects), title)).collect()
-}
-
 #[cfg(test)]
 mod tests {
-    use funicular_core::Step;
+    use funicular_core::{Stage, Step};
     use funicular_kubeadm::Action;
 
     use super::*;

@@ -3,11 +3,15 @@
 mod addons;
 mod check;
 mod client;
+#[path = "../shared/daemon.rs"]
+mod daemon;
+mod dashboard;
 mod desk;
 mod etcd;
 mod fleet;
 #[path = "../shared/folder.rs"]
 mod folder;
+mod hub;
 mod kubernetes;
 mod lease;
 mod openshift;
@@ -15,3 +19,5 @@ mod operators;
 mod prometheus;
 #[path = "../shared/run.rs"]
 mod run;
+#[path = "../shared/webhook.rs"]
+mod webhook;

@@ -1,5 +1,7 @@
 //! Fleets, over HTTPS on loopback, against a stand-in that plays their clusters.
 
+#[path = "../shared/daemon.rs"]
+mod daemon;
 #[path = "../shared/folder.rs"]
 mod folder;
 mod members;
@@ -7,7 +9,10 @@ mod replay;
 mod reports;
 #[path = "../shared/run.rs"]
 mod run;
+mod serve;
 mod steering;
+#[path = "../shared/webhook.rs"]
+mod webhook;
 
 use std::ops::Deref;
 

@@ -84,9 +84,7 @@ fn k4_k5_k6_k10_k16_each_is_named_with_its_host_and_file() -> Result<()> {
     cp1.run("systemctl stop kubelet; cd /etc/kubernetes/manifests; cp etcd.yaml etcd.yaml.backup")?;
     let stray = "/etc/kubernetes/manifests/etcd.yaml.backup is a second manifest of etcd";
     says(stray)?;
-    cp1.run("pkill -KILL -x etcd")?;
-    wait_for("the API server to miss etcd", 60, || {
-        site.expect(CHECK, 2, &["no API server is ready", stray])
-    })?;
+    cp1.run("pkill -KILL -x kube-apiserver")?;
+    site.expect(CHECK, 2, &["no API server is ready", stray])?;
     Ok(())
 }

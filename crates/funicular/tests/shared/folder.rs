@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
+use crate::daemon::Daemon;
 use crate::run::Run;
 
 pub struct Folder(tempfile::TempDir);
@@ -30,7 +31,10 @@ impl Folder {
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_funicular"));
         command.current_dir(&self.0).args(arguments.split(' ')).stdin(Stdio::null());
-        command.args(["--state-dir", "state"]).env("KUBECONFIG", "kubeconfig");
+        command
+            .args(["--state-dir", "state"])
+            .env("KUBECONFIG", "kubeconfig")
+            .env_remove("FUNICULAR_TOKEN");
         command
     }
 
@@ -49,6 +53,12 @@ impl Folder {
 
     pub fn json(&self, arguments: &str, status: i32) -> Result<Value> {
         Ok(serde_json::from_str(&self.expect(&format!("{arguments} -o json"), status, &[])?)?)
+    }
+
+    /// For `serve` and `controller`, on a port that is free.
+    pub fn serve(&self, arguments: &str) -> Result<Daemon> {
+        let log = self.path(&format!("{}.log", fastrand::u64(..)));
+        Daemon::start(self.command(&format!("{arguments} --listen 127.0.0.1:0")), log)
     }
 
     pub fn begin(&self, arguments: &str) -> Result<Run> {

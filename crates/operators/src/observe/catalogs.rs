@@ -137,7 +137,7 @@ impl Library {
                 && name.rsplit('/').next().is_some_and(|it| it.contains([':', '@']))
         };
         match name.strip_prefix("docker://").unwrap_or(name).parse().ok().filter(is_image) {
-            _ if Path::new(name).exists() => read::catalog(name, Path::new(name)),
+            _ if Path::new(name).exists() => read_apart(name, Path::new(name)).await,
             Some(image) => self.of_image(name, &image).await,
             None => Err(Failure::new(format!("the catalog {name} is no file or folder"))
                 .remedy("Check the path. An image needs its registry and a tag, as in registry.example.com/catalog:v1.")),
@@ -151,7 +151,7 @@ impl Library {
                 .remedy("Convert a SQLite index with `opm migrate`, and name the folder.")
         })?;
         let folder = opened.unpack(folder).await?;
-        let catalog = read::catalog(name, folder.path());
+        let catalog = read_apart(name, folder.path()).await;
         self.folders.borrow_mut().push(folder);
         catalog
     }
@@ -197,10 +197,16 @@ impl Library {
             let file = folder.path().join("catalog.json");
             api.download(&path, &mut std::fs::File::create(&file).map_err(no_room)?).await?;
             self.folders.borrow_mut().push(folder);
-            read::catalog(&catalog.name, &file)
+            read_apart(&catalog.name, &file).await
         };
         self.or_image(served.await, &catalog.name, catalog.image.as_ref()).await
     }
+}
+
+/// A large one takes seconds, in which other clusters' runs and a replica's Lease must go on.
+async fn read_apart(name: &str, path: &Path) -> Result<Catalog> {
+    let (name, path) = (name.to_owned(), path.to_owned());
+    funicular_engine::apart(move || read::catalog(&name, &path)).await
 }
 
 /// From `https://NAME.NAMESPACE.svc/PATH`, the API server's way to all that catalogd serves there.

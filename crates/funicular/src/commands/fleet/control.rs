@@ -1,5 +1,6 @@
 //! `fleet status`, `pause`, `resume` and `retry`, which start from what the state folder has.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use clap::Parser;
@@ -14,7 +15,7 @@ use crate::arguments::fleet::{Fleet, Rollout, Which};
 use crate::arguments::{Arguments, Command, Common, Format};
 use crate::commands::until_interrupted;
 use crate::setup::Setup;
-use crate::show::fleet::Report;
+use crate::show::fleet::View;
 use crate::show::{self, Page};
 
 const WATCH_EVERY: Duration = Duration::from_secs(3);
@@ -37,21 +38,9 @@ fn find(setup: &Setup, Which { rollout }: &Which) -> Result<(Store, Heading)> {
 pub async fn status(setup: &Setup, which: &Which, watch: bool) -> Result<Exit> {
     let (store, Heading { name, .. }) = find(setup, which)?;
     let look = async {
-        while let Some((heading, records)) = store.load(&name)? {
-            let is_run = store.hold(&name)?.is_none();
-            let state = match heading.phase {
-                phase if phase.is_end() => phase.word(),
-                _ if store.is_paused(&name)? => "paused",
-                Phase::Running if !is_run => "interrupted",
-                phase => phase.word(),
-            };
-            let mut report = Report::of_rollout(&heading, state, &records);
+        while let Some(view) = stored(setup, &store, &name).await? {
+            let (mut report, is_run) = (view.report(), store.hold(&name)?.is_none());
             report.others = store.names()?.into_iter().filter(|it| *it != name).collect();
-            for record in records.iter().filter(|it| it.state.is_in_flight()) {
-                report
-                    .activities
-                    .extend(activity(setup, record).await.map(|it| (record.name.as_str(), it)));
-            }
             if watch && setup.format() == Format::Json {
                 show::json_line(&show::versioned(report.json()));
             } else {
@@ -66,6 +55,21 @@ pub async fn status(setup: &Setup, which: &Which, watch: bool) -> Result<Exit> {
         Ok(())
     };
     until_interrupted(look).await.map(|_| Exit::Success)
+}
+
+pub async fn stored(setup: &Setup, store: &Store, name: &str) -> Result<Option<View>> {
+    let Some((heading, records)) = store.load(name)? else { return Ok(None) };
+    let state = match heading.phase {
+        phase if phase.is_end() => phase.word(),
+        _ if store.is_paused(name)? => "paused",
+        Phase::Running if store.hold(name)?.is_some() => "interrupted",
+        phase => phase.word(),
+    };
+    let mut activities = BTreeMap::new();
+    for record in records.iter().filter(|it| it.state.is_in_flight()) {
+        activities.extend(activity(setup, record).await.map(|it| (record.name.clone(), it)));
+    }
+    Ok(Some(View { rollout: Some((heading, state)), records, activities, ..View::default() }))
 }
 
 async fn activity(setup: &Setup, record: &Record) -> Option<String> {

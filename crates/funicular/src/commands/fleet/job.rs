@@ -36,22 +36,19 @@ impl<'a> Job<'a> {
         verb: Verb,
         name: Option<String>,
     ) -> Result<Result<Self, Exit>> {
-        let is_of_operators = order.all_operators || !order.operator.is_empty();
+        let is_of_operators = order.is_of_operators();
         if verb == Verb::Prepare && is_of_operators {
             return Err(Failure::new("an upgrade of operators has nothing to prepare")
                 .remedy("Use `funicular fleet plan`."));
         }
-        if verb != Verb::Check
-            && !is_of_operators
-            && order.asked.to.is_none()
-            && order.asked.release.is_none()
-        {
+        if verb != Verb::Check && !order.has_target() {
             return Err(Failure::new("nothing says what to upgrade").remedy(
                 "Pass --to VERSION, --release RELEASE, --operator PACKAGE or --all-operators.",
             ));
         }
         let mut fleet = Fleet::gather(setup, flags, &order).await?;
-        let Order { operator: packages, operator_channel: channel, asked, .. } = order;
+        let Order { operator: packages, operator_channel: channel, asked, repair: repairs, .. } =
+            order;
         if verb == Verb::Prepare {
             fleet.disrupts_nothing();
         }
@@ -70,7 +67,16 @@ impl<'a> Job<'a> {
         };
         let (pre_pulls, backs_up) =
             fleet.cgu.as_ref().map_or((false, false), |it| (it.pre_pulls, it.backs_up));
-        let task = Task { verb, asked, cargo, wish, pre_pulls, backs_up, began: Timestamp::now() };
+        let task = Task {
+            verb,
+            asked,
+            cargo,
+            wish,
+            pre_pulls,
+            backs_up,
+            repairs,
+            began: Timestamp::now(),
+        };
         let mut job = Self { setup, fleet, task, name: String::new() };
         let is_typed = name.is_none();
         job.name = name.unwrap_or_else(|| job.usual_name(flags));

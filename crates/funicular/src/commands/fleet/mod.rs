@@ -1,9 +1,9 @@
 //! `fleet`.
 
-mod control;
-mod job;
+pub mod control;
+pub mod job;
 mod roll;
-mod task;
+pub mod task;
 
 use std::collections::BTreeMap;
 
@@ -11,6 +11,7 @@ use funicular_core::{Failure, Result, Verdict};
 use funicular_fleet::{Mode, Roster, gist};
 
 use self::job::Job;
+pub use self::roll::allow_all_open_files;
 use self::task::Verb;
 use super::interruptibly;
 use crate::Exit;
@@ -62,9 +63,9 @@ async fn assess(setup: &Setup, members: &Members, order: Order, verb: Verb) -> R
 async fn screen(job: &Job<'_>, roster: &mut Roster) -> Plan {
     let crate::fleet::Fleet { members, policy, .. } = &job.fleet;
     let (counter, mut disruption) = (Counter::start(roster.to_screen.len()), BTreeMap::new());
-    let seen = |record: &funicular_fleet::Record, sentences: Vec<String>| {
+    let seen = |record: &funicular_fleet::Record, screening: funicular_fleet::Screening| {
         counter.advance();
-        for (place, sentence) in sentences.into_iter().enumerate() {
+        for (place, sentence) in screening.disruption.into_iter().enumerate() {
             // The first member's words stand for all, whichever answered first.
             let own = (record.name.clone(), place, sentence.clone());
             let (count, example) =

@@ -219,3 +219,9 @@ fn exit(heading: &Heading, records: &[Record]) -> Exit {
         _ => Exit::Blocked,
     }
 }
+
+/// For a process that cannot know how many members it will have in flight.
+pub fn allow_all_open_files() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}

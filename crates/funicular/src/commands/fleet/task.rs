@@ -1,13 +1,14 @@
 //! What is asked of every member, and doing it to one by the commands for one cluster.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use funicular_core::{
-    Failure, Goal, Happening, Outcome, Purpose, Result, Scope, Version, Wanted, text,
+    Failure, Finding, Goal, Happening, Outcome, Purpose, Result, Scope, Version, Wanted, text,
 };
-use funicular_engine::{Journal, Platform, Run};
+use funicular_engine::{Platform, Run};
 use funicular_fleet::{Attempt, Health, Record, Screening, State, Watch};
-use funicular_operators::{Operators, Wish};
+use funicular_operators::{Installed, Operators, Wish};
 use funicular_policy::Windows;
 use funicular_upgrade::Ending;
 use jiff::Timestamp;
@@ -37,6 +38,8 @@ pub struct Task {
     /// For OpenShift, whatever the flags say. Any other cluster always gets both.
     pub pre_pulls: bool,
     pub backs_up: bool,
+    /// Stuck operators are freed first.
+    pub repairs: bool,
     /// When this process took it up.
     pub began: Timestamp,
 }
@@ -79,7 +82,15 @@ impl Task {
         release.or(self.asked.to.map(|it| it.to_string())).unwrap_or_else(|| "operators".into())
     }
 
-    /// A patch that is published in the middle of a rollout has had no canary.
+    /// A version that is published in the middle of a rollout has had no canary. Copies that end at
+    /// several cannot be pinned.
+    fn pinned_wish(&self, pins: &BTreeMap<String, String>) -> Option<Wish> {
+        let wish = self.wish.clone()?;
+        let packages = pins.iter().map(|(name, version)| (name.clone(), version.parse().ok()));
+        Some(if pins.is_empty() { wish } else { Wish { packages: packages.collect(), ..wish } })
+    }
+
+    /// The same, for a patch of the cluster.
     fn pinned(&self, target: Option<Version>) -> Asked {
         let to = self.asked.to.map(|wanted| target.map_or(wanted, Wanted::Exactly));
         Asked { to, ..self.asked.clone() }
@@ -88,16 +99,47 @@ impl Task {
 
 impl Assignment<'_> {
     pub async fn screen(&self, target: Option<Version>) -> Result<Screening> {
-        let Task { verb, cargo, wish, .. } = self.task;
-        let checked = self.check(&self.task.pinned(target), cargo, wish.clone()).await?;
+        let Task { verb, cargo, wish, repairs, .. } = self.task;
+        let asked = &self.task.pinned(target);
+        let (mut checked, operators) = self.check(asked, cargo, wish.clone()).await?;
+        let repairs =
+            if *repairs { self.foresee_repairs(asked, &mut checked).await? } else { Vec::new() };
         Ok(Screening {
             cluster_id: Some(checked.cluster_id).filter(|id| !id.is_empty()),
             version: checked.version,
-            target: checked.target.and_then(Wanted::exactly).filter(|_| *verb != Verb::Prepare),
+            target: checked
+                .target
+                .and_then(Wanted::exactly)
+                .filter(|_| *verb != Verb::Prepare && wish.is_none()),
             findings: checked.findings,
             is_current: checked.steps == Some(0),
             disruption: checked.disruption,
+            plan: checked.plan,
+            operators,
+            repairs,
         })
+    }
+
+    /// What the operators have against the change is judged anew after the repairs, so it is no obstacle yet.
+    async fn foresee_repairs(&self, asked: &Asked, checked: &mut Checked) -> Result<Vec<String>> {
+        let (mend, _) = self.check(asked, &Cargo::default(), Some(repair())).await?;
+        if mend.steps.is_none_or(|it| it == 0) {
+            let waivers =
+                mend.findings.into_iter().filter(|it| it.stands_in_the_way() && it.waivable);
+            let is_blocked = checked.steps.is_none();
+            checked.findings.extend(waivers.filter(|_| is_blocked));
+            return Ok(Vec::new());
+        }
+        let weigh = |finding: Finding| {
+            let is_foreign = !funicular_operators::rules().any(|rule| rule.covers(&finding.id));
+            finding.only_warning_unless(is_foreign)
+        };
+        checked.findings = std::mem::take(&mut checked.findings).into_iter().map(weigh).collect();
+        checked.steps = mend.steps;
+        let repairs = mend.plan.iter().map(|it| format!("{}: {}", it.subjects, it.title)).collect();
+        checked.plan.splice(..0, mend.plan);
+        checked.disruption.extend(mend.disruption);
+        Ok(repairs)
     }
 
     pub async fn run(&self, record: &Record, is_resumed: bool, watch: &Rc<Watch>) -> Attempt {
@@ -111,8 +153,9 @@ impl Assignment<'_> {
         };
         let Ending { outcome, failure, changed_cluster } =
             Box::pin(self.carry_out(record, watch)).await.unwrap_or_else(unread);
-        let is_part_way =
-            failure.is_some() && (changed_cluster || self.unfinished_run(record).await.is_some());
+        let is_part_way = failure.is_some()
+            && (changed_cluster
+                || self.unfinished_run(record).await.map_or(is_resumed, |it| it.is_some()));
         Attempt { failure, is_unread: outcome == Outcome::Unreadable, is_part_way }
     }
 
@@ -127,7 +170,7 @@ impl Assignment<'_> {
             ..Asked::default()
         };
         let wish = wish.clone().map(|it| Wish { verb: funicular_operators::Verb::Check, ..it });
-        let mut findings = self.check(&asked, &Cargo::default(), wish).await?.findings;
+        let mut findings = self.check(&asked, &Cargo::default(), wish).await?.0.findings;
         let is_in_motion = findings.iter().any(funicular_openshift::says_in_motion);
         findings.retain(|it| it.stands_in_the_way() && !funicular_openshift::says_in_motion(it));
         Ok(Health { ailments: findings, is_in_motion })
@@ -141,16 +184,27 @@ impl Assignment<'_> {
         Ok(setup)
     }
 
-    async fn check(&self, asked: &Asked, cargo: &Cargo, wish: Option<Wish>) -> Result<Checked> {
+    /// With the version that each operator is to go to.
+    async fn check(
+        &self,
+        asked: &Asked,
+        cargo: &Cargo,
+        wish: Option<Wish>,
+    ) -> Result<(Checked, BTreeMap<String, String>)> {
         let setup = &self.own_setup(None).await?;
         let look = async {
-            let Some(wish) = wish else { return Box::pin(examine(setup, asked, cargo)).await };
+            let Some(wish) = wish else {
+                return Ok((Box::pin(examine(setup, asked, cargo)).await?, BTreeMap::new()));
+            };
             let library = setup.library(&asked.sources);
             let seen = Box::pin(operators::assess(setup, &library, wish, &asked.accept)).await?;
             let is_known = !seen.snapshot.state.cluster_id.is_empty();
+            let ends = seen.snapshot.destinations().into_iter();
+            let pins =
+                ends.map(|(name, all)| (name, text::list(all.iter().map(ToString::to_string))));
             let mut checked = Checked::of(seen, None);
             checked.cluster_id.retain(|_| is_known);
-            Ok(checked)
+            Ok((checked, pins.collect()))
         };
         look.await.map_err(|failure| setup.locate(failure))
     }
@@ -158,18 +212,36 @@ impl Assignment<'_> {
     async fn carry_out(&self, record: &Record, watch: &Rc<Watch>) -> Result<Ending> {
         let setup = &watch.stop.or(self.own_setup(record.cluster_id.as_deref())).await?;
         let asked = &self.task.pinned(record.target);
-        if let Some(wish) = self.task.wish.clone() {
-            let (cluster, name) = watch.stop.or(crate::operators::connect(setup)).await?;
-            let goal =
-                watch.stop.or(operators::live_goal(setup, &*cluster, &wish, &asked.accept)).await?;
-            let operators = Operators::new(
-                &*cluster,
-                name,
-                setup.library(&asked.sources),
-                wish,
-                setup.repairs()?,
-            );
-            return self.attend(setup, &operators, &goal, watch).await;
+        let mut pins = record.operators.clone();
+        // Only those that were agreed to with the screening, unless a person has asked for a retry.
+        let may_repair = !record.repairs.is_empty() || record.has_failed();
+        if self.task.repairs && self.task.verb == Verb::Upgrade && may_repair {
+            let library = setup.library(&asked.sources);
+            let look = || {
+                watch.stop.or(Box::pin(operators::assess(setup, &library, repair(), &asked.accept)))
+            };
+            let mut ending =
+                Ending { outcome: Outcome::Done, failure: None, changed_cluster: false };
+            if look().await?.plan.is_some_and(|it| !it.is_empty()) {
+                ending = Box::pin(self.move_operators(setup, repair(), watch)).await?;
+            }
+            if ending.failure.is_some() {
+                return Ok(ending);
+            }
+            // OLM goes on by itself once it is freed, perhaps past what the screening found.
+            let installed = look().await?.snapshot.installed();
+            pins.retain(|package, pin| {
+                let is_past = |it: &Installed| {
+                    it.package == *package && pin.parse().is_ok_and(|pin| it.version > pin)
+                };
+                !installed.iter().any(is_past)
+            });
+            if self.task.wish.is_some() && pins.is_empty() {
+                return Ok(ending);
+            }
+        }
+        if let Some(wish) = self.task.pinned_wish(&pins) {
+            return Box::pin(self.move_operators(setup, wish, watch)).await;
         }
         match watch.stop.or(Box::pin(connect(setup, asked, &self.task.cargo))).await? {
             (Cluster::OpenShift(cluster), goal) => {
@@ -182,6 +254,15 @@ impl Assignment<'_> {
         }
     }
 
+    async fn move_operators(&self, setup: &Setup, wish: Wish, watch: &Rc<Watch>) -> Result<Ending> {
+        let Asked { accept, sources, .. } = &self.task.asked;
+        let (cluster, name) = watch.stop.or(crate::operators::connect(setup)).await?;
+        let goal = watch.stop.or(operators::live_goal(setup, &*cluster, &wish, accept)).await?;
+        let operators =
+            Operators::new(&*cluster, name, setup.library(sources), wish, setup.repairs()?);
+        self.attend(setup, &operators, &goal, watch).await
+    }
+
     async fn attend<P: Platform>(
         &self,
         setup: &Setup,
@@ -191,7 +272,11 @@ impl Assignment<'_> {
     ) -> Result<Ending> {
         let (journal, listener) = (setup.journal()?, watch.clone());
         let mut cx = setup.context_with(P::patience(), move |event| listener.hear(event));
-        (cx.stop, cx.cluster_id) = (watch.stop.clone(), setup.screened_id().map(Rc::from));
+        // A repair before a cluster's upgrade has the operators' journal, and so their id.
+        let is_aside = goal.purpose == Purpose::Operators && self.task.wish.is_none();
+        let id =
+            setup.screened_id().map(|id| if is_aside { Operators::id_on(id) } else { id.into() });
+        (cx.stop, cx.cluster_id) = (watch.stop.clone(), id.map(Rc::from));
         if self.task.verb != Verb::Prepare {
             return Ok(run::run_unattended(platform, goal, journal, &cx).await);
         }
@@ -200,21 +285,26 @@ impl Assignment<'_> {
             .await)
     }
 
-    async fn unfinished_run(&self, record: &Record) -> Option<Run> {
-        let run = self.setup.journal().ok()?.latest(record.cluster_id.as_ref()?).await.ok()??;
-        (run.is_unfinished()
-            && run.purpose() != Purpose::Prepare
-            && self.task.verb != Verb::Prepare)
-            .then_some(run)
+    async fn unfinished_run(&self, record: &Record) -> Result<Option<Run>> {
+        let Some(cluster) = record.cluster_id.as_ref().filter(|_| self.task.verb != Verb::Prepare)
+        else {
+            return Ok(None);
+        };
+        Ok(self.setup.unfinished_run(cluster).await?.filter(|it| it.purpose() != Purpose::Prepare))
     }
 
     /// The process may have died between a member's failure and the rollout's record of it.
     async fn unrecorded_failure(&self, record: &Record) -> Option<Failure> {
-        let last = self.unfinished_run(record).await?.events.pop()?;
+        let last = self.unfinished_run(record).await.ok()??.events.pop()?;
         let Happening::RunEnded { failure, .. } = last.what else { return None };
         let is_new = record.state == State::Running
             && Some(last.at) >= record.began
             && last.at < self.task.began;
         failure.filter(|it| is_new && it.cut_short.is_none())
     }
+}
+
+/// A dependency that is stuck holds up whatever needs it, so repairs are not limited to those named.
+fn repair() -> Wish {
+    Wish::to(funicular_operators::Verb::Repair)
 }

@@ -18,21 +18,44 @@ pub use self::plan::Plan;
 use super::Page;
 use crate::arguments::Format;
 
+/// What a [`Report`] is made from, for whoever must keep it.
+#[derive(Default)]
+pub struct View {
+    /// With its state.
+    pub rollout: Option<(Heading, &'static str)>,
+    /// What it is of, if it is no rollout.
+    pub title: Option<String>,
+    /// In order of name.
+    pub records: Vec<Record>,
+    pub activities: BTreeMap<String, String>,
+}
+
 #[derive(Template)]
 #[template(path = "fleet.html")]
 pub struct Report<'a> {
-    records: &'a [Record],
-    causes: Vec<Group<'a>>,
-    overview: Overview,
+    pub records: &'a [Record],
+    pub causes: Vec<Group<'a>>,
+    pub overview: Overview,
     /// Of the policy.
     findings: &'a [Finding],
     plan: Option<&'a Plan>,
     /// With its state.
-    rollout: Option<(&'a Heading, &'static str)>,
+    pub rollout: Option<(&'a Heading, &'static str)>,
     /// What each member in flight is busy with.
-    pub activities: BTreeMap<&'a str, String>,
+    activities: BTreeMap<&'a str, &'a str>,
     /// The state folder's other rollouts.
     pub others: Vec<String>,
+}
+
+impl View {
+    pub fn report(&self) -> Report<'_> {
+        let report = match &self.rollout {
+            Some((heading, state)) => Report::of_rollout(heading, state, &self.records),
+            None => Report::of_screening(&self.records, &[], None),
+        };
+        let activities = self.activities.iter().map(|(name, it)| (name.as_str(), it.as_str()));
+        Report { activities: activities.collect(), ..report }
+    }
 }
 
 impl<'a> Report<'a> {
@@ -92,23 +115,8 @@ impl<'a> Report<'a> {
     }
 
     pub fn json(&self) -> Value {
-        let cluster = |it: &Record| {
-            json!({
-                "name": it.name,
-                "verdict": it.verdict(),
-                "state": it.state,
-                "labels": it.labels,
-                "version": it.version,
-                "target": it.target,
-                "wave": it.wave,
-                "began": it.began,
-                "ended": it.ended,
-                "activity": self.activities.get(it.name.as_str()),
-                "causes": it.causes.iter().map(|it| json!({ "key": it.key, "id": it.id, "subject": it.subject, "message": it.message })).collect::<Value>(),
-            })
-        };
         let mut document = json!({ "causes": self.causes, "progress": self.overview });
-        document["clusters"] = self.records.iter().map(cluster).collect();
+        document["clusters"] = self.records.iter().map(|it| self.cluster_json(it)).collect();
         if let Some((heading, state)) = self.rollout {
             (document["rollout"], document["task"]) = (json!(heading.name), json!(heading.task));
             (document["state"], document["reason"]) = (json!(state), json!(heading.reason));
@@ -123,11 +131,27 @@ impl<'a> Report<'a> {
         document
     }
 
-    fn title(&self) -> String {
+    pub fn cluster_json(&self, it: &Record) -> Value {
+        json!({
+            "name": it.name,
+            "verdict": it.verdict(),
+            "state": it.state,
+            "labels": it.labels,
+            "version": it.version,
+            "target": it.target,
+            "wave": it.wave,
+            "began": it.began,
+            "ended": it.ended,
+            "activity": self.activities.get(it.name.as_str()),
+            "causes": it.causes.iter().map(|it| json!({ "key": it.key, "id": it.id, "subject": it.subject, "message": it.message })).collect::<Value>(),
+        })
+    }
+
+    pub fn title(&self) -> String {
         let clusters = funicular_core::text::count(self.records.len(), "cluster");
         match (self.rollout, self.plan) {
             (Some((heading, state)), _) => {
-                format!("Rollout {}, to {}: {state}", heading.name, heading.task)
+                format!("Rollout {} ({}): {state}", heading.name, heading.task)
             }
             (None, Some(plan)) => {
                 format!("Plan for {clusters}: {}, as rollout {}", plan.task, plan.rollout)
@@ -137,20 +161,21 @@ impl<'a> Report<'a> {
     }
 
     /// Why it is as it is, in a few words.
-    fn note(&self, record: &Record) -> String {
-        let cause = record
-            .obstacles()
-            .next()
-            .map(|it| format!("[{}] {}: {}", it.id, it.subject, it.message));
-        self.activities.get(record.name.as_str()).cloned().or(cause).unwrap_or_default()
+    pub fn note(&self, record: &Record) -> String {
+        let cause = || record.obstacles().next().map(|it| it.finding.headline());
+        self.activities
+            .get(record.name.as_str())
+            .map(|&it| it.to_owned())
+            .or_else(cause)
+            .unwrap_or_default()
     }
 
-    fn way(record: &Record) -> String {
+    pub fn way(record: &Record) -> String {
         let versions = [record.version, record.target.filter(|&it| Some(it) != record.version)];
         versions.into_iter().flatten().map(|it| it.to_string()).collect::<Vec<_>>().join(" to ")
     }
 
-    fn took(record: &Record) -> String {
+    pub fn took(record: &Record) -> String {
         let seconds = record.seconds().map(std::time::Duration::from_secs);
         seconds.map(funicular_core::text::duration).unwrap_or_default()
     }

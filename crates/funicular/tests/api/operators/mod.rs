@@ -7,5 +7,5 @@ mod olm;
 mod own;
 mod peer;
 pub mod pods;
-mod repairs;
+pub mod repairs;
 pub mod world;

@@ -10,7 +10,7 @@ use crate::desk::Desk;
 
 /// By version, since kubectl remembers one that has since been dropped.
 const INGOTS: &str = "deployments,ingots.v1.ingot.example.com";
-const IDS: &str = ".items[*].metadata.uid";
+pub const IDS: &str = ".items[*].metadata.uid";
 
 /// F3. `spoil` is to wedge the upgrade of the mesh's dependency to the bundle that it is given.
 fn a_mesh_is_held_up(
@@ -57,19 +57,23 @@ fn a_mesh_is_held_up(
         .map(drop)
 }
 
+pub fn leave_a_copy(world: &World, next: &Bundle) -> Result<()> {
+    let mut copy = Bundle::new("tracer", "0.9.0").csv;
+    copy["metadata"]["labels"] = json!({ "olm.copiedFrom": "tools" });
+    copy["metadata"]["annotations"] = json!({ "olm.operatorNamespace": NAMESPACE });
+    world.apply(&copy)?;
+    let status = json!({ "status": { "phase": "Succeeded", "reason": "Copied" } });
+    world.kubectl(&format!(
+        "patch clusterserviceversion tracer.v0.9.0 --subresource=status --type=merge -p {status}"
+    ))?;
+    world.publish(&[next])
+}
+
 /// Today's OLM collects such a copy by itself, so only the stand-in can show this.
 #[test]
 #[ignore = "API tier: run `cargo xtask test`"]
 fn f3_a_leftover_copy_is_deleted() -> Result<()> {
-    a_mesh_is_held_up(Manager::StandInOlm, "csv-leftover-copy", |world, next| {
-        let mut copy = Bundle::new("tracer", "0.9.0").csv;
-        copy["metadata"]["labels"] = json!({ "olm.copiedFrom": "tools" });
-        copy["metadata"]["annotations"] = json!({ "olm.operatorNamespace": NAMESPACE });
-        world.apply(&copy)?;
-        let status = json!({ "status": { "phase": "Succeeded", "reason": "Copied" } });
-        world.kubectl(&format!("patch clusterserviceversion tracer.v0.9.0 --subresource=status --type=merge -p {status}"))?;
-        world.publish(&[next])
-    })
+    a_mesh_is_held_up(Manager::StandInOlm, "csv-leftover-copy", leave_a_copy)
 }
 
 #[test]

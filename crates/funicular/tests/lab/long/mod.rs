@@ -15,3 +15,4 @@ mod recovery;
 mod releases;
 mod reverts;
 mod shapes;
+mod shipped;
