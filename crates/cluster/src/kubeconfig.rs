@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use funicular_core::fields::{name, word};
-use funicular_core::{Failure, Labels, Result};
+use funicular_core::{Failure, Labels, Result, text};
 use futures::future::LocalBoxFuture;
 use kube::config::{AuthInfo, Cluster, KubeConfigOptions, Kubeconfig as File, KubeconfigError};
 use serde_json::Value;
@@ -145,6 +145,18 @@ impl Kubeconfig {
                     let text =
                         secret.text(&key.as_deref().map_or(USUAL_KEYS.into(), |it| vec![it]))?;
                     let file = File::from_yaml(text).map_err(|_| malformed())?;
+                    let names = || file.contexts.iter().map(|it| &it.name);
+                    if let Some(context) =
+                        context.as_ref().filter(|it| !names().any(|name| name == *it))
+                    {
+                        return Err(Failure::new(format!(
+                            "the kubeconfig has no context {context}"
+                        ))
+                        .remedy(format!(
+                            "Set the member's `context` to one of {}.",
+                            text::list(names())
+                        )));
+                    }
                     (if *is_trusted { file } else { confined(&file)? }, context.clone())
                 }
                 Origin::Pod => {

@@ -15,7 +15,9 @@ pub struct Record {
     pub state: State,
     pub cluster_id: Option<String>,
     /// When it was screened.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<Version>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<Version>,
     /// The canaries are wave 0.
     pub wave: Option<usize>,

@@ -142,7 +142,7 @@ impl Replicas {
         let created =
             call("create a Lease", self.leases().create(&PostParams::default(), &lease)).await;
         created.map_err(|it| {
-            it.remedy("Grant the roles of deploy/rbac.yaml, or name another --lease-namespace.")
+            it.remedy("Name a --lease-namespace that exists, and in which this login has the role of deploy/rbac.yaml.")
         })?;
         self.own.replace(Some(Life { name: format!("{}/{name}", self.namespace), renewed }));
         self.look_around().await.map(drop)

@@ -94,8 +94,9 @@ impl Settings {
             return Err(Failure::new(format!("the selector {idle} takes no member"))
                 .remedy("Correct it, or take that wave or window out."));
         }
-        self.named.vet(all.iter()).map_err(|it| it.about("spec.members"))?;
-        self.except.vet(all.iter()).map_err(|it| it.about("spec.except"))?;
+        let remedy = "Correct the name, or take it out.";
+        self.named.vet(all.iter()).map_err(|it| it.about("spec.members").remedy(remedy))?;
+        self.except.vet(all.iter()).map_err(|it| it.about("spec.except").remedy(remedy))?;
         self.policy.vet(selected).map_err(|it| it.remedy("Correct that, or add the member."))
     }
 

@@ -53,7 +53,7 @@ pub struct Door {
     #[arg(long, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
     /// A name by which the dashboard may be reached, beside localhost; may be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = host)]
     pub allow_host: Vec<String>,
 }
 
@@ -64,4 +64,9 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     local
         .or_else(|_| text.parse())
         .map_err(|_| "write an IP address and a port, as in 127.0.0.1:8080")
+}
+
+fn host(text: &str) -> Result<String, &'static str> {
+    let is_name = text.parse::<http::uri::Authority>().is_ok();
+    is_name.then(|| text.to_owned()).ok_or("write only the name, as in fleet.example.com")
 }

@@ -58,6 +58,7 @@ fn members_are_screened_again() -> Result<()> {
 fn it_answers_only_reads_under_its_own_name_and_elsewhere_only_with_a_token() -> Result<()> {
     let fleet = Fleet::of(1)?;
     fleet.expect("serve --listen 0.0.0.0:0", 2, &["no token is set", "--token-file"])?;
+    fleet.expect("serve --allow-host https://fleet.example.com", 2, &["only the name"])?;
     fleet.write("token", &"short")?;
     fleet.expect("serve --token-file token", 2, &["at least 16 characters"])?;
 

@@ -59,7 +59,11 @@ pub fn decide(scene: &Scene) -> Decision {
         .map_err(Failure::clone)
         .and_then(|(settings, task)| decision.advance(scene, settings, task));
     let (phase, reason) = standing.unwrap_or_else(|failure| {
-        (Phase::Invalid, format!("{failure}. {}", failure.remedy.as_deref().unwrap_or_default()))
+        let stop = if failure.message.ends_with('?') { "" } else { "." };
+        (
+            Phase::Invalid,
+            format!("{failure}{stop} {}", failure.remedy.as_deref().unwrap_or_default()),
+        )
     });
     summary::conclude(&mut decision.status, phase, reason, scene);
     decision
@@ -80,10 +84,15 @@ impl Decision {
             roll = Roll::call(rollout, &self.status, settings, members, runs, now)?;
         }
 
+        let is_edited = Some(self.status.observed_generation) != rollout.metadata.generation;
+        // Somebody has deleted a run, to have its member screened again.
+        let has_lost_run = usize::try_from(self.status.total)
+            .is_ok_and(|it| it > roll.records.len() + roll.strays.len());
         // A rollout that is over must not upgrade a cluster that is added months later, unasked.
         let is_closed = self.status.phase.is_end()
             && settings.follow_every.is_none()
-            && Some(self.status.observed_generation) == rollout.metadata.generation;
+            && !is_edited
+            && !has_lost_run;
         let late = if is_closed { std::mem::take(&mut roll.newcomers) } else { Vec::new() };
         let (phase, reason) = match turn {
             rounds::Turn::Wait(reason) => {
@@ -96,10 +105,9 @@ impl Decision {
             }
             _ => {
                 // Later, a member that is deleted or relabelled would look like a typo.
-                if !is_closed
-                    && self.status.began.is_none()
-                    && self.status.round == self.status.first_round
-                {
+                let RolloutStatus { phase, began, screened, round, first_round, .. } = &self.status;
+                let is_unvetted = is_edited || screened.is_none() || *phase == Phase::Invalid;
+                if is_unvetted && began.is_none() && round == first_round {
                     settings.vet(members, &roll.everyone().cloned().collect::<Vec<_>>())?;
                 }
                 self.go_on(scene, settings, &mut roll)
@@ -140,7 +148,12 @@ impl Decision {
             spec.paused.then(|| (Phase::Paused, String::new())),
             awaited.map(|it| (Phase::Waiting, it)),
             lacks_approval.then(|| {
-                (Phase::AwaitingApproval, format!("set spec.approved to {}", self.status.plan))
+                let other =
+                    if spec.approved.is_some() { "; it now names another plan" } else { "" };
+                (
+                    Phase::AwaitingApproval,
+                    format!("set spec.approved to {}{other}", self.status.plan),
+                )
             }),
         ];
         let hold = holds.into_iter().flatten().next().filter(|_| board.has_queue());
@@ -166,7 +179,7 @@ impl Decision {
                 (Phase::Halted, "the rest must wait for clusters that have not arrived".into())
             }
             _ if records.iter().all(|it| it.state.needs_nothing()) => (Phase::Done, String::new()),
-            _ => (Phase::Partial, String::new()),
+            _ => (Phase::Partial, "mend the causes, then change spec.retry".into()),
         };
         roll.records = board.into_records();
         standing

@@ -377,3 +377,13 @@ fn a_rollout_that_is_over_stays_so_when_its_members_are_replaced() {
     world.add_member();
     assert_eq!((world.settle().0, world.starts.len()), (Phase::Done, 0));
 }
+
+#[test]
+fn a_member_whose_run_is_deleted_is_screened_again() {
+    let mut world = World::new(2, json!({}));
+    world.doomed = [1].into();
+    assert_eq!(world.settle().0, Phase::Partial);
+    world.doomed.clear();
+    world.history.push(world.runs().iter().filter(|it| it.spec.member == "m00").cloned().collect());
+    assert_eq!(world.settle(), (Phase::Done, "2 done".into()));
+}

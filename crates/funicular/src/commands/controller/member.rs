@@ -79,6 +79,10 @@ impl Member {
             return Err(Failure::new("nothing says how to reach this member")
                 .remedy("Give it a kubeconfig or an inventory."));
         }
+        if spec.ssh_config.is_some() && !is_trusted {
+            return Err(Failure::new("spec.sshConfig could run a command on the controller")
+                .remedy("Take it out, or start the controller with --allow-commands for this namespace."));
+        }
         let mut way = Way {
             kubeconfig: spec.kubeconfig.as_ref().map(|it| {
                 Kubeconfig::in_secret(
@@ -100,12 +104,8 @@ impl Member {
 
     /// ssh takes its key, and the inventory's reader its text, only from files.
     async fn lay_out_hosts(&self, way: &mut Way) -> Result<TempDir> {
-        let Brief { member, secrets, is_trusted, .. } = &self.brief;
+        let Brief { member, secrets, .. } = &self.brief;
         let spec = &member.spec;
-        if spec.ssh_config.is_some() && !is_trusted {
-            return Err(Failure::new("spec.sshConfig could run a command on the controller")
-                .remedy("Take it out, or start the controller with --allow-commands for this namespace."));
-        }
         let name = spec.ssh_secret.as_deref().ok_or_else(|| {
             Failure::new("it has hosts, and no sshSecret")
                 .remedy("Name a Secret with ssh-privatekey and known_hosts.")

@@ -38,6 +38,12 @@ pub async fn controller(setup: &Setup, flags: Controller) -> Result<Exit> {
         return Err(Failure::new("the controller takes its members from the hub's FleetMembers")
             .remedy("Leave --from and -i out, and name the hub with --kubeconfig."));
     }
+    if flags.listen.is_none()
+        && (flags.door.token_file.is_some() || !flags.door.allow_host.is_empty())
+    {
+        return Err(Failure::new("--token-file and --allow-host are for the dashboard")
+            .remedy("Add --listen ADDRESS."));
+    }
     setup.state_dir().and(setup.trusted_keys())?;
     let server = flags.listen.map(|address| Server::new(address, &flags.door)).transpose()?;
     super::fleet::allow_all_open_files();

@@ -77,7 +77,10 @@ pub fn task(setup: &Setup, order: &Order, accept: &[String], is_trusted: bool) -
 fn vet_release(setup: &Setup, release: &str, is_trusted: bool) -> Result<()> {
     // A tag could come to name other contents than the canaries had.
     if !release.starts_with("docker://") || !release.contains("@sha256:") {
-        return Err(wrong("release", "write it as docker://NAME@sha256:DIGEST"));
+        return Err(wrong(
+            "release",
+            "it must start with `docker://` and end with a digest, after `@sha256:`",
+        ));
     }
     let has_keys =
         !setup.flags().trusted_key.is_empty() || !setup.config().releases.trusted_keys.is_empty();

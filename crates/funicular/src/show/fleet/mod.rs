@@ -150,6 +150,9 @@ impl<'a> Report<'a> {
     pub fn title(&self) -> String {
         let clusters = funicular_core::text::count(self.records.len(), "cluster");
         match (self.rollout, self.plan) {
+            (Some((heading, state)), _) if heading.task.is_empty() => {
+                format!("Rollout {}: {state}", heading.name)
+            }
             (Some((heading, state)), _) => {
                 format!("Rollout {} ({}): {state}", heading.name, heading.task)
             }
