@@ -10,6 +10,7 @@ use crate::Snapshot;
 use crate::action::{Action, Deed};
 use crate::check::{self, moves};
 use crate::crd::{Change, WayBack};
+use crate::repair::Repair;
 use crate::site::Site;
 use crate::wish::Verb;
 use crate::work::Leg;
@@ -29,8 +30,10 @@ pub fn stages(snapshot: &Snapshot) -> Vec<Timed> {
         stages.extend((!steps.is_empty()).then(|| (before, stage(name, steps))));
     };
     if wish.verb == Verb::Repair {
-        let mut seen = Vec::new();
-        for it in check::asked_about(snapshot) {
+        let (mut seen, mut diagnoses) = (Vec::new(), check::asked_about(snapshot));
+        // OLM keeps a complaint for as long as another operator in the namespace is stuck.
+        diagnoses.sort_by_key(|it| matches!(it.repair, Some(Repair::Nudge { .. })));
+        for it in diagnoses {
             if let Some(repair) = it.repair.filter(|it| !seen.contains(it)) {
                 seen.push(repair.clone());
                 push(

@@ -3,7 +3,6 @@
 use funicular_core::{Goal, Plan, Release, Version};
 use funicular_engine::Platform;
 use funicular_lab::Bundle;
-use futures::FutureExt;
 use serde_json::json;
 
 use crate::action::Deed;
@@ -47,7 +46,8 @@ fn snapshot(verb: Verb) -> Snapshot {
     std::fs::write(&file, Bundle::catalog(&bundles, false)).unwrap();
     let library =
         Library::new(vec![file.path().display().to_string()], funicular_oci::Registries::default());
-    Snapshot::take(state, Wish::to(verb), None, &library).now_or_never().unwrap().unwrap()
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    runtime.block_on(Snapshot::take(state, Wish::to(verb), None, &library)).unwrap()
 }
 
 fn goal() -> Goal {
