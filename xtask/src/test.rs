@@ -70,7 +70,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 fn cargo_test() -> Command {
     let mut command = cargo::command();
-    command.args(["test", "--workspace", "--locked"]);
+    command.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
     command
 }
 

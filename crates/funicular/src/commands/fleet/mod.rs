@@ -2,6 +2,7 @@
 
 pub mod control;
 pub mod job;
+mod repair;
 mod roll;
 pub mod task;
 

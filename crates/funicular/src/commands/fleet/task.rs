@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use funicular_core::{
-    Failure, Finding, Goal, Happening, Outcome, Purpose, Result, Scope, Version, Wanted, text,
+    Failure, Goal, Happening, Outcome, Purpose, Result, Scope, Version, Wanted, text,
 };
 use funicular_engine::{Platform, Run};
 use funicular_fleet::{Attempt, Health, Record, Screening, State, Watch};
-use funicular_operators::{Installed, Operators, Wish};
+use funicular_operators::{Operators, Wish};
 use funicular_policy::Windows;
 use funicular_upgrade::Ending;
 use jiff::Timestamp;
@@ -120,28 +120,6 @@ impl Assignment<'_> {
         })
     }
 
-    /// What the operators have against the change is judged anew after the repairs, so it is no obstacle yet.
-    async fn foresee_repairs(&self, asked: &Asked, checked: &mut Checked) -> Result<Vec<String>> {
-        let (mend, _) = self.check(asked, &Cargo::default(), Some(repair())).await?;
-        if mend.steps.is_none_or(|it| it == 0) {
-            let waivers =
-                mend.findings.into_iter().filter(|it| it.stands_in_the_way() && it.waivable);
-            let is_blocked = checked.steps.is_none();
-            checked.findings.extend(waivers.filter(|_| is_blocked));
-            return Ok(Vec::new());
-        }
-        let weigh = |finding: Finding| {
-            let is_foreign = !funicular_operators::rules().any(|rule| rule.covers(&finding.id));
-            finding.only_warning_unless(is_foreign)
-        };
-        checked.findings = std::mem::take(&mut checked.findings).into_iter().map(weigh).collect();
-        checked.steps = mend.steps;
-        let repairs = mend.plan.iter().map(|it| format!("{}: {}", it.subjects, it.title)).collect();
-        checked.plan.splice(..0, mend.plan);
-        checked.disruption.extend(mend.disruption);
-        Ok(repairs)
-    }
-
     pub async fn run(&self, record: &Record, is_resumed: bool, watch: &Rc<Watch>) -> Attempt {
         if is_resumed && let failure @ Some(_) = self.unrecorded_failure(record).await {
             return Attempt { failure, is_unread: false, is_part_way: true };
@@ -185,7 +163,7 @@ impl Assignment<'_> {
     }
 
     /// With the version that each operator is to go to.
-    async fn check(
+    pub(super) async fn check(
         &self,
         asked: &Asked,
         cargo: &Cargo,
@@ -211,36 +189,20 @@ impl Assignment<'_> {
 
     async fn carry_out(&self, record: &Record, watch: &Rc<Watch>) -> Result<Ending> {
         let setup = &watch.stop.or(self.own_setup(record.cluster_id.as_deref())).await?;
-        let asked = &self.task.pinned(record.target);
-        let mut pins = record.operators.clone();
-        // Only those that were agreed to with the screening, unless a person has asked for a retry.
-        let may_repair = !record.repairs.is_empty() || record.has_failed();
-        if self.task.repairs && self.task.verb == Verb::Upgrade && may_repair {
-            let library = setup.library(&asked.sources);
-            let look = || {
-                watch.stop.or(Box::pin(operators::assess(setup, &library, repair(), &asked.accept)))
-            };
-            let mut ending =
-                Ending { outcome: Outcome::Done, failure: None, changed_cluster: false };
-            if look().await?.plan.is_some_and(|it| !it.is_empty()) {
-                ending = Box::pin(self.move_operators(setup, repair(), watch)).await?;
-            }
-            if ending.failure.is_some() {
-                return Ok(ending);
-            }
-            // OLM goes on by itself once it is freed, perhaps past what the screening found.
-            let installed = look().await?.snapshot.installed();
-            pins.retain(|package, pin| {
-                let is_past = |it: &Installed| {
-                    it.package == *package && pin.parse().is_ok_and(|pin| it.version > pin)
-                };
-                !installed.iter().any(is_past)
-            });
-            if self.task.wish.is_some() && pins.is_empty() {
-                return Ok(ending);
-            }
+        if self.task.repairs && self.task.verb == Verb::Upgrade {
+            return Box::pin(self.change_with_repairs(setup, record, watch)).await;
         }
-        if let Some(wish) = self.task.pinned_wish(&pins) {
+        self.change(setup, record, watch).await
+    }
+
+    pub(super) async fn change(
+        &self,
+        setup: &Setup,
+        record: &Record,
+        watch: &Rc<Watch>,
+    ) -> Result<Ending> {
+        let asked = &self.task.pinned(record.target);
+        if let Some(wish) = self.task.pinned_wish(&record.operators) {
             return Box::pin(self.move_operators(setup, wish, watch)).await;
         }
         match watch.stop.or(Box::pin(connect(setup, asked, &self.task.cargo))).await? {
@@ -254,7 +216,12 @@ impl Assignment<'_> {
         }
     }
 
-    async fn move_operators(&self, setup: &Setup, wish: Wish, watch: &Rc<Watch>) -> Result<Ending> {
+    pub(super) async fn move_operators(
+        &self,
+        setup: &Setup,
+        wish: Wish,
+        watch: &Rc<Watch>,
+    ) -> Result<Ending> {
         let Asked { accept, sources, .. } = &self.task.asked;
         let (cluster, name) = watch.stop.or(crate::operators::connect(setup)).await?;
         let goal = watch.stop.or(operators::live_goal(setup, &*cluster, &wish, accept)).await?;
@@ -302,9 +269,4 @@ impl Assignment<'_> {
             && last.at < self.task.began;
         failure.filter(|it| is_new && it.cut_short.is_none())
     }
-}
-
-/// A dependency that is stuck holds up whatever needs it, so repairs are not limited to those named.
-fn repair() -> Wish {
-    Wish::to(funicular_operators::Verb::Repair)
 }
