@@ -43,13 +43,7 @@ impl Objects {
             chosen.map_or_else(|| vec![None], |nodes| nodes.iter().copied().map(Some).collect())
         {
             let keep = |object: core::Pod| {
-                let counted = |pod: Pod| Pod {
-                    budgets: budgets.covering(&pod.namespace, object.labels()),
-                    ..pod
-                };
-                pods.extend(
-                    Pod::if_evictable(&object).map(counted).filter(|pod| !pod.budgets.is_empty()),
-                );
+                pods.extend(counted(&object, &budgets).filter(|pod| !pod.budgets.is_empty()));
             };
             source.each(Query { node, ..Query::of::<core::Pod>() }, keep).await?;
         }
@@ -87,10 +81,7 @@ impl Objects {
             let (room, ports) = taken.entry(node).or_default();
             *room += Room::requested_by(&object);
             ports.extend(pod::host_ports(&object));
-            let mut kept = Pod::if_evictable(&object).map(|pod| Pod {
-                budgets: budgets.covering(&pod.namespace, object.labels()),
-                ..pod
-            });
+            let mut kept = counted(&object, &budgets);
             look(&object, kept.as_mut());
             kept
         };
@@ -105,6 +96,12 @@ impl Objects {
         self.budgets = budgets.into_list();
         listed
     }
+}
+
+/// With the budgets that count it, if a drain would evict it.
+fn counted(object: &core::Pod, budgets: &Budgets) -> Option<Pod> {
+    let pod = Pod::if_evictable(object)?;
+    Some(Pod { budgets: budgets.covering(&pod.namespace, object.labels()), ..pod })
 }
 
 impl Api {

@@ -31,7 +31,7 @@ pub use attend::{Attendant, End};
 pub use board::{Board, Turn};
 pub use cause::{Cause, Group};
 pub use gist::gist;
-pub use member::{Access, Member, Selection};
+pub use member::{Access, Maintenance, Member, Selection};
 pub use news::{News, Notice};
 pub use overview::Overview;
 pub use policy::{Amount, Policy, Wave, name};

@@ -3,6 +3,8 @@
 use funicular_core::{Failure, Labels, Result, Selector, text};
 use funicular_policy::Windows;
 
+use crate::Policy;
+
 #[derive(Clone, Debug, Default)]
 pub struct Member {
     pub name: String,
@@ -30,10 +32,44 @@ pub struct Selection {
     pub selectors: Vec<Selector>,
 }
 
+/// Windows for the members that have none of their own. The first selector that takes one counts.
+#[derive(Default)]
+pub struct Maintenance(pub Vec<(Selector, Windows)>);
+
+impl Member {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+}
+
+impl Maintenance {
+    pub fn windows_for(&self, labels: &Labels) -> Option<&Windows> {
+        self.0.iter().find(|(selector, _)| selector.selects(labels)).map(|(_, windows)| windows)
+    }
+
+    /// Refuses a selector here or of a wave that takes nobody: a typo there switches a safeguard off.
+    pub fn vet(&self, policy: &Policy, members: &[Member]) -> Result<()> {
+        let of_waves = policy.waves.iter().map(|wave| &wave.selector);
+        let mut selectors = of_waves.chain(self.0.iter().map(|(selector, _)| selector));
+        match selectors.find(|it| !members.iter().any(|member| it.selects(&member.labels))) {
+            Some(idle) => Err(Failure::new(format!("the selector {idle} takes no member"))
+                .remedy("Correct it, or take that wave or window out.")),
+            None => Ok(()),
+        }
+    }
+}
+
 impl Selection {
+    pub fn by_name(names: &[String]) -> Self {
+        Self { names: names.to_vec(), selectors: Vec::new() }
+    }
+
     pub fn takes(&self, member: &Member) -> bool {
-        self.names.iter().any(|pattern| fits(pattern, &member.name))
-            || self.selectors.iter().any(|it| it.selects(&member.labels))
+        self.takes_name(&member.name) || self.selectors.iter().any(|it| it.selects(&member.labels))
+    }
+
+    pub fn takes_name(&self, name: &str) -> bool {
+        self.names.iter().any(|pattern| fits(pattern, name))
     }
 
     /// A name that nobody has is a mistake, and would silently leave a cluster out or in.

@@ -9,13 +9,15 @@ use std::time::Duration;
 use funicular_config::Config;
 use funicular_config::fleet::{FleetFile, embedded_windows, time};
 use funicular_core::{Failure, Result, Selector};
-use funicular_fleet::{Access, Member, Policy, Selection};
+use funicular_fleet::{Access, Maintenance, Member, Policy, Selection};
 use funicular_policy::Windows;
 use kube::ResourceExt;
 use serde_json::json;
 
 use crate::Options;
-use crate::resources::{FleetMember, FleetRollout, Loose, RolloutSpec, name_of, namespace_of};
+use crate::resources::{
+    FleetMember, FleetRollout, Loose, RolloutSpec, name_of, namespace_of, wrong_field,
+};
 use crate::tolerant::TOO_DEEP;
 
 const FOLLOW_EVERY: Duration = Duration::from_hours(1);
@@ -25,7 +27,7 @@ pub struct Settings {
     pub follow_every: Option<Duration>,
     pub is_trusted: bool,
     config: Option<Rc<Config>>,
-    maintenance: Vec<(Selector, Windows)>,
+    maintenance: Maintenance,
     usual_windows: Windows,
     selector: Selector,
     named: Selection,
@@ -41,27 +43,23 @@ impl Settings {
         let FleetFile { mut policy, maintenance, .. } =
             FleetFile::embedded(&json!(pace), &json!(maintenance))?;
         policy.retain_canaries(|name| !excepts(rollout, name));
-        let wrong = |field: &str, why: &dyn std::fmt::Display| {
-            Failure::new(format!("spec.{field}: {why}")).remedy("Correct that field.")
-        };
         if policy.after.iter().any(|it| it == name_of(rollout)) {
-            return Err(wrong("after", &"it would wait for itself"));
+            return Err(wrong_field("after", "it would wait for itself"));
         }
         let every = |text: Option<&str>| text.map_or(Ok(FOLLOW_EVERY), time::<1>);
         let follow_every = follow.as_ref().map(|it| every(it.every.as_deref())).transpose();
         let selector = selector.as_deref().map(str::parse::<Selector>).transpose();
-        let by_name = |names: &[String]| Selection { names: names.to_vec(), selectors: Vec::new() };
         let is_trusted = options.trusts(namespace_of(rollout));
         Ok(Self {
             policy,
-            follow_every: follow_every.map_err(|why| wrong("follow.every", &why))?,
+            follow_every: follow_every.map_err(|why| wrong_field("follow.every", why))?,
             is_trusted,
             config: config(rollout.spec.config.as_ref(), is_trusted)?,
             maintenance,
             usual_windows: options.config.policy.windows.clone(),
-            selector: selector.map_err(|why| wrong("selector", &why))?.unwrap_or_default(),
-            named: by_name(&rollout.spec.members),
-            except: by_name(&rollout.spec.except),
+            selector: selector.map_err(|why| wrong_field("selector", why))?.unwrap_or_default(),
+            named: Selection::by_name(&rollout.spec.members),
+            except: Selection::by_name(&rollout.spec.except),
             is_heavy: rollout.spec.order.reads_catalogs(),
             own_windows: RefCell::default(),
         })
@@ -69,7 +67,7 @@ impl Settings {
 
     pub fn selects(&self, member: &FleetMember) -> bool {
         self.selector.selects(member.labels())
-            && (self.named.names.is_empty() || self.named.takes(&called(name_of(member))))
+            && (self.named.names.is_empty() || self.named.takes_name(name_of(member)))
     }
 
     /// Without the named canaries that are gone. If all are, another must go first in their place.
@@ -83,17 +81,10 @@ impl Settings {
     pub fn vet(&self, all: &[Arc<FleetMember>], selected: &[Member]) -> Result<()> {
         let labelled = |it: &Arc<FleetMember>| Member {
             labels: it.labels().clone(),
-            ..called(name_of(&**it))
+            ..Member::named(name_of(&**it))
         };
         let all: Vec<_> = all.iter().map(labelled).collect();
-        let waves = self.policy.waves.iter().map(|it| &it.selector);
-        let mut selectors = waves.chain(self.maintenance.iter().map(|it| &it.0));
-        if let Some(idle) =
-            selectors.find(|it| !all.iter().any(|member| it.selects(&member.labels)))
-        {
-            return Err(Failure::new(format!("the selector {idle} takes no member"))
-                .remedy("Correct it, or take that wave or window out."));
-        }
+        self.maintenance.vet(&self.policy, &all)?;
         let remedy = "Correct the name, or take it out.";
         self.named.vet(all.iter()).map_err(|it| it.about("spec.members").remedy(remedy))?;
         self.except.vet(all.iter()).map_err(|it| it.about("spec.except").remedy(remedy))?;
@@ -108,10 +99,7 @@ impl Settings {
                 let (own, mut known) = (json!(own), self.own_windows.borrow_mut());
                 known.entry(own.to_string()).or_insert_with(|| embedded_windows(&own)).clone()?
             }
-            None => {
-                let by_label = self.maintenance.iter().find(|it| it.0.selects(&labels));
-                by_label.map_or(&self.usual_windows, |it| &it.1).clone()
-            }
+            None => self.maintenance.windows_for(&labels).unwrap_or(&self.usual_windows).clone(),
         };
         let access = if self.is_heavy || spec.has_hosts() { Access::Heavy } else { Access::Api };
         Ok(Member { name: name_of(member).into(), labels, windows, access })
@@ -124,13 +112,7 @@ impl Settings {
 }
 
 pub fn excepts(rollout: &FleetRollout, name: &str) -> bool {
-    let names = &rollout.spec.except;
-    !names.is_empty()
-        && Selection { names: names.clone(), selectors: Vec::new() }.takes(&called(name))
-}
-
-pub fn called(name: &str) -> Member {
-    Member { name: name.to_owned(), ..Member::default() }
+    Selection::by_name(&rollout.spec.except).takes_name(name)
 }
 
 fn config(given: Option<&Loose>, is_trusted: bool) -> Result<Option<Rc<Config>>> {

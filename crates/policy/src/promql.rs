@@ -50,6 +50,11 @@ struct Sample {
 }
 
 impl Promql {
+    /// A warning means that samples may be missing. Mere advice has been sent as one too.
+    pub fn doubts_samples(warning: &str) -> bool {
+        !warning.starts_with("PromQL info")
+    }
+
     pub(crate) async fn ask(&self) -> Result<()> {
         let samples = self.samples().await?;
         let against: Vec<_> = match self.expect {
@@ -86,9 +91,8 @@ impl Promql {
         if !status.is_success() || answer.status != "success" {
             return Err(unfit(&format!(": {}", answer.error.as_deref().unwrap_or("an error"))));
         }
-        // A warning means that samples may be missing. Mere advice has been sent as one too.
         let mut warnings = answer.warnings.iter().flatten();
-        if let Some(warning) = warnings.find(|warning| !warning.starts_with("PromQL info")) {
+        if let Some(warning) = warnings.find(|warning| Self::doubts_samples(warning)) {
             return Err(unfit(&format!(", but perhaps only in part: {warning}")));
         }
         let Data { result_type, result } = answer.data.ok_or_else(foreign)?;

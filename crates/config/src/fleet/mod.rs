@@ -10,7 +10,7 @@ use std::time::Duration;
 use funicular_core::{Labels, Result, Selector, text};
 use funicular_files::mistake::{Mistake, yaml};
 use funicular_files::read_text;
-use funicular_fleet::Policy;
+use funicular_fleet::{Maintenance, Policy};
 use funicular_policy::Windows;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -27,8 +27,7 @@ const FORMAT: i64 = 1;
 #[derive(Default)]
 pub struct FleetFile {
     pub members: Vec<Entry>,
-    /// The first whose selector takes a member gives it its windows.
-    pub maintenance: Vec<(Selector, Windows)>,
+    pub maintenance: Maintenance,
     pub policy: Policy,
 }
 
@@ -137,11 +136,11 @@ impl FileKeys {
             });
         }
         let maintenance = self.maintenance.into_iter().flatten();
+        let maintenance = maintenance
+            .map(|it| (it.selector.map(|it| it.0).unwrap_or_default(), windows(it.windows)));
         Ok(FleetFile {
             members,
-            maintenance: maintenance
-                .map(|it| (it.selector.map(|it| it.0).unwrap_or_default(), windows(it.windows)))
-                .collect(),
+            maintenance: Maintenance(maintenance.collect()),
             policy: self.rollout.unwrap_or_default().into_policy(folder)?,
         })
     }

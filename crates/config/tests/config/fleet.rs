@@ -35,7 +35,7 @@ fn the_manuals_example_is_read() {
     let example = manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
     let FleetFile { members, maintenance, policy } = fleet(example).unwrap();
     assert_eq!(members[0].kubeconfig.as_deref(), Some(Path::new("site/berlin/kubeconfig")));
-    assert_eq!((members.len(), maintenance.len(), policy.waves.len()), (3, 1, 2));
+    assert_eq!((members.len(), maintenance.0.len(), policy.waves.len()), (3, 1, 2));
     assert_eq!((policy.limits["site"], policy.failure_budget), (1, Amount::Share(500)));
 }
 

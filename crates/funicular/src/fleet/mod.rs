@@ -7,8 +7,8 @@ use std::collections::HashSet;
 use std::mem::take;
 
 use funicular_config::fleet::{Cgu, FleetFile};
-use funicular_core::{Failure, Finding, Result, Selector, text};
-use funicular_fleet::{Member, Policy, Record, Selection, State};
+use funicular_core::{Failure, Finding, Result, text};
+use funicular_fleet::{Maintenance, Member, Policy, Record, Selection, State};
 
 use crate::arguments::fleet::{Members, Order};
 use crate::setup::{Setup, Way};
@@ -21,8 +21,7 @@ pub struct Fleet {
     pub cgu: Option<Cgu>,
     /// What the flags do not say of where the members are from.
     pub origin: Option<String>,
-    /// Those of waves and windows, which a typo would silently switch off.
-    safeguards: Vec<Selector>,
+    maintenance: Maintenance,
 }
 
 impl Fleet {
@@ -39,27 +38,26 @@ impl Fleet {
         order.pace.apply(&mut policy).map_err(|why| Failure::new(format!("--webhook: {why}")))?;
         policy.patience = setup.config().timeouts.idle.unwrap_or(policy.patience);
 
-        let safeguards = policy
-            .waves
-            .iter()
-            .map(|it| &it.selector)
-            .chain(file.maintenance.iter().map(|it| &it.0));
-        let safeguards = safeguards.cloned().collect();
+        let maintenance = take(&mut file.maintenance);
         let hub = if flags.hub { Some(setup.login().await?) } else { None };
         let origin = sources::origin(setup, flags, &file, hub.as_ref());
-        let (members, ways) = sources::members(setup, flags, file, hub).await?.into_iter().unzip();
-        Ok(Self { members, ways, policy, cgu, origin, safeguards })
+        let (members, ways) = sources::members(setup, flags, file.members, &maintenance, hub)
+            .await?
+            .into_iter()
+            .unzip();
+        Ok(Self { members, ways, policy, cgu, origin, maintenance })
     }
 
     /// A mistyped one would leave a cluster in.
     pub fn vet_exceptions(&self, flags: &Members, begun: &[Record]) -> Result<()> {
-        let begun: Vec<_> = begun.iter().map(|it| called(&it.name)).collect();
-        by_name(&flags.except).vet(self.members.iter().chain(&begun))
+        let begun: Vec<_> = begun.iter().map(|it| Member::named(&it.name)).collect();
+        Selection::by_name(&flags.except).vet(self.members.iter().chain(&begun))
     }
 
     /// A member that has `begun` stays, whatever its labels have become, and so do its failure and its slot.
     pub fn select(&mut self, flags: &Members, begun: &[Record]) -> Result<()> {
-        let (except, named) = (by_name(&flags.except), by_name(&flags.cluster));
+        let (except, named) =
+            (Selection::by_name(&flags.except), Selection::by_name(&flags.cluster));
         let labelled = flags
             .selector
             .clone()
@@ -71,20 +69,16 @@ impl Fleet {
         }
         named.vet(self.members.iter())?;
 
-        let is_idle =
-            |it: &&Selector| !self.members.iter().any(|member| it.selects(&member.labels));
-        if let Some(idle) = self.safeguards.iter().find(is_idle).filter(|_| begun.is_empty()) {
-            return Err(Failure::new(format!(
-                "the fleet's file has the selector {idle}, which takes no member"
-            ))
-            .remedy("Correct it, or take that wave or window out."));
+        if begun.is_empty() {
+            let vetted = self.maintenance.vet(&self.policy, &self.members);
+            vetted.map_err(|failure| failure.about("the fleet's file"))?;
         }
 
         let is_gone =
             |name: &String| self.members.binary_search_by(|it| it.name.cmp(name)).is_err();
         let unfinished = begun.iter().filter(|it| it.state != State::Done).map(|it| &it.name);
         let lost: Vec<_> =
-            unfinished.filter(|name| is_gone(name) && !except.takes(&called(name))).collect();
+            unfinished.filter(|name| is_gone(name) && !except.takes_name(name)).collect();
         if !lost.is_empty() {
             return Err(Failure::new(format!(
                 "the rollout has not finished with {}, which its source no longer has",
@@ -92,7 +86,7 @@ impl Fleet {
             ))
             .remedy("Put it back, or give it up with --except."));
         }
-        self.policy.retain_canaries(|name| !except.takes(&called(name)));
+        self.policy.retain_canaries(|name| !except.takes_name(name));
         let (number, begun) =
             (self.members.len(), begun.iter().map(|it| &it.name).collect::<HashSet<_>>());
         let is_taken = |(member, _): &(Member, Way)| {
@@ -113,12 +107,4 @@ impl Fleet {
     pub fn findings(&self) -> &[Finding] {
         self.cgu.as_ref().map_or(&[], |it| &it.findings)
     }
-}
-
-fn by_name(names: &[String]) -> Selection {
-    Selection { names: names.to_vec(), ..Selection::default() }
-}
-
-fn called(name: &str) -> Member {
-    Member { name: name.to_owned(), ..Member::default() }
 }

@@ -8,7 +8,7 @@ use funicular_cluster::{Kubeconfig, Login};
 use funicular_config::Config;
 use funicular_config::fleet::{Entry, FleetFile};
 use funicular_core::{Failure, Labels, Result, text};
-use funicular_fleet::{Access, Member};
+use funicular_fleet::{Access, Maintenance, Member};
 use funicular_policy::Windows;
 
 use super::folders;
@@ -24,11 +24,12 @@ struct Found {
     way: Way,
 }
 
-/// In order of name. An entry of the `file` adds to the source's member of that name, if there is one.
+/// In order of name. An entry of the fleet's file adds to the source's member of that name, if there is one.
 pub async fn members(
     setup: &Setup,
     flags: &Members,
-    file: FleetFile,
+    entries: Vec<Entry>,
+    maintenance: &Maintenance,
     hub: Option<Login>,
 ) -> Result<Vec<(Member, Way)>> {
     let mut found = BTreeMap::new();
@@ -38,7 +39,7 @@ pub async fn members(
         }
     }
     let mut files = Files::default();
-    for entry in file.members {
+    for entry in entries {
         let name = text::scrub(&entry.name);
         files
             .add(setup, entry, found.entry(name.clone()).or_default())
@@ -49,12 +50,7 @@ pub async fn members(
     }
     let member = |(name, Found { labels, windows, way }): (String, Found)| {
         let config = way.config.as_deref().unwrap_or(setup.config());
-        let by_label = || {
-            file.maintenance
-                .iter()
-                .find(|(selector, _)| selector.selects(&labels))
-                .map(|it| it.1.clone())
-        };
+        let by_label = || maintenance.windows_for(&labels).cloned();
         let windows = windows.or_else(by_label).unwrap_or_else(|| config.policy.windows.clone());
         let has_user = [&way.ssh_user, &setup.flags().ssh_user, &config.ssh_user]
             .iter()

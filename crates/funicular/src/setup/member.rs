@@ -119,25 +119,14 @@ impl Setup {
             ..self.flags.clone()
         };
         let config = Config { ssh: None, ssh_user: None, ..self.config.clone() };
-        let knowledge = self.knowledge.clone();
-        Ok(Self {
-            flags,
-            config,
-            knowledge,
-            shared: Rc::default(),
-            member: None,
-            hub_journal: None,
-        })
+        Ok(Self::of(flags, config, self.knowledge.clone()))
     }
 
     pub fn with_journal(&self, journal: Rc<dyn Journal>) -> Self {
         Self {
-            flags: self.flags.clone(),
-            config: self.config.clone(),
-            knowledge: self.knowledge.clone(),
             shared: self.shared.clone(),
-            member: None,
             hub_journal: Some(journal),
+            ..Self::of(self.flags.clone(), self.config.clone(), self.knowledge.clone())
         }
     }
 

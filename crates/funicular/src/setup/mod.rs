@@ -50,14 +50,11 @@ impl Setup {
         for file in config.knowledge.iter().chain(&flags.knowledge) {
             Arc::make_mut(&mut knowledge).extend(funicular_config::read_knowledge(file)?);
         }
-        Ok(Self {
-            flags,
-            config,
-            knowledge,
-            shared: Rc::default(),
-            member: None,
-            hub_journal: None,
-        })
+        Ok(Self::of(flags, config, knowledge))
+    }
+
+    fn of(flags: Common, config: Config, knowledge: Arc<Knowledge>) -> Self {
+        Self { flags, config, knowledge, shared: Rc::default(), member: None, hub_journal: None }
     }
 
     pub fn flags(&self) -> &Common {

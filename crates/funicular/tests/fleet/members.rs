@@ -93,7 +93,7 @@ fn a_fleet_file_adds_labels_for_selection_waves_and_limits() -> Result<()> {
         &["no rollout has that name"],
     )?;
     fleet.write("fleet.yaml", &"rollout: {waves: [{selector: rign=1, soak: 4h}]}")?;
-    fleet.expect(&format!("fleet plan {flags}"), 2, &["rign=1, which takes no member"]).map(drop)
+    fleet.expect(&format!("fleet plan {flags}"), 2, &["rign=1 takes no member"]).map(drop)
 }
 
 #[test]

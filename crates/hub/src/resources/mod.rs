@@ -11,8 +11,9 @@ mod tests;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
-use funicular_core::text;
+use funicular_core::{Failure, text};
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -138,4 +139,8 @@ fn child_of<K: Resource<DynamicType = ()>>(
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+pub fn wrong_field(field: &str, why: impl Display) -> Failure {
+    Failure::new(format!("spec.{field}: {why}")).remedy("Correct that field.")
 }

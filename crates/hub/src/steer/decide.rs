@@ -95,12 +95,8 @@ impl Decision {
             && !has_lost_run;
         let late = if is_closed { std::mem::take(&mut roll.newcomers) } else { Vec::new() };
         let (phase, reason) = match turn {
-            rounds::Turn::Wait(reason) => {
-                self.delete = std::mem::take(&mut roll.strays);
-                (Phase::Waiting, reason)
-            }
+            rounds::Turn::Wait(reason) => (Phase::Waiting, reason),
             _ if !is_closed && roll.everyone().next().is_none() => {
-                self.delete = std::mem::take(&mut roll.strays);
                 (Phase::Waiting, "waiting for a FleetMember that it selects".into())
             }
             _ => {
@@ -113,6 +109,7 @@ impl Decision {
                 self.go_on(scene, settings, &mut roll)
             }
         };
+        self.delete = std::mem::take(&mut roll.strays);
         summary::count(&mut self.status, &roll, now);
         let next_round = rounds::schedule(&mut self.status, settings, phase, &roll.records, now);
         (self.wake, self.records) = (self.wake.into_iter().chain(next_round).min(), roll.records);
@@ -126,7 +123,6 @@ impl Decision {
     fn go_on(&mut self, scene: &Scene, settings: &Settings, roll: &mut Roll) -> (Phase, String) {
         let (spec, has_begun) = (&scene.rollout.spec, self.status.began.is_some());
         self.create = roll.newcomers.iter().map(|it| it.name.clone()).collect();
-        self.delete = std::mem::take(&mut roll.strays);
         let unseen = roll.newcomers.len() + roll.unscreened.len() + roll.doubted;
         let screening =
             (Phase::Screening, format!("{} to be screened", text::count(unseen, "member")));

@@ -12,7 +12,7 @@ use crate::resources::{
     FleetMember, FleetRollout, MemberRun, RolloutStatus, RunStatus, Stored, TicketKind, name_of,
     uid_of,
 };
-use crate::settings::{Settings, called, excepts};
+use crate::settings::{Settings, excepts};
 
 /// The first three are of the members that have been screened, in order of name.
 #[derive(Default)]
@@ -86,7 +86,7 @@ impl Roll {
             // One that has been deleted keeps its places under the limits.
             let gone = || Member {
                 labels: record.map(|it| it.labels.clone()).unwrap_or_default(),
-                ..called(name)
+                ..Member::named(name)
             };
             let (member, fault) = match member.map(|it| settings.member(it)) {
                 Some(Ok(member)) => (member, None),

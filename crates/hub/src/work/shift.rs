@@ -23,7 +23,7 @@ use crate::resources::{
     FleetMember, FleetRollout, MemberRun, RolloutStatus, RunStatus, Ticket, full_name,
     namespace_of, uid_of,
 };
-use crate::settings::{Settings, called, excepts};
+use crate::settings::{Settings, excepts};
 use crate::steer::roll::leave_out;
 use crate::{Brief, Hub, Work};
 
@@ -77,7 +77,7 @@ impl<'a, W: Work> Shift<'a, W> {
     async fn carry_out(&mut self, duty: Duty) -> Result<()> {
         let mut status = self.entry.status();
         if let Duty::Decline(ticket) = duty {
-            return self.entry.write(RunStatus { ticket: ticket.number, ..status }).await;
+            return self.decline(&ticket).await;
         }
         let settings = Settings::of(&self.rollout, &self.hub.options)?;
         let (run, now) = (&self.entry.run, Timestamp::now());
@@ -106,7 +106,7 @@ impl<'a, W: Work> Shift<'a, W> {
                 (status.start(&ticket, self.me, now), false)
             }
             Duty::Start(ticket) | Duty::Decline(ticket) => {
-                return self.entry.write(RunStatus { ticket: ticket.number, ..status }).await;
+                return self.decline(&ticket).await;
             }
             Duty::Resume { replica }
                 if replica != self.me && self.hub.replicas.is_alive(&replica).await? =>
@@ -128,6 +128,10 @@ impl<'a, W: Work> Shift<'a, W> {
         self.entry.write(status.with(record.clone(), &self.rollout, now)).await?;
         self.tell(News::MemberStarted { cluster: &name, resumed: is_resumed });
         self.attend(post, record, is_resumed).await
+    }
+
+    async fn decline(&mut self, ticket: &Ticket) -> Result<()> {
+        self.entry.write(RunStatus { ticket: ticket.number, ..self.entry.status() }).await
     }
 
     /// Before the same duty is taken up again.
@@ -170,7 +174,7 @@ impl<'a, W: Work> Shift<'a, W> {
         // A member that joins late must not get a patch that no canary has run.
         let mut records = [Record {
             target: tried.parse().ok(),
-            ..Record::new(&called(&self.entry.run.spec.member))
+            ..Record::new(&Member::named(&self.entry.run.spec.member))
         }];
         match post {
             Ok(Post { clusters, member, policy, .. }) => {

@@ -67,8 +67,7 @@ impl<'a> Acting<'a> {
     /// The gravest fault that has not been waived.
     fn objection(&self, now: &Snapshot) -> Option<String> {
         let findings = Finding::weigh(check::health(now), &self.goal.accepted);
-        let first = findings.into_iter().find(Finding::stands_in_the_way)?;
-        Some(format!("[{}] {}: {}", first.id, first.subject, first.message))
+        findings.iter().find(|it| it.stands_in_the_way()).map(Finding::headline)
     }
 
     async fn errand(&self, errand: Errand<'_>, cx: &Context) -> Result<()> {

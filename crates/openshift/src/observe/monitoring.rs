@@ -2,7 +2,7 @@
 
 use funicular_cluster::{Api, Login, Source};
 use funicular_core::{Failure, Result};
-use funicular_policy::Endpoint;
+use funicular_policy::{Endpoint, Promql};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
@@ -49,7 +49,7 @@ impl<'a> Monitoring<'a> {
             Err(failure) => return Exposure::Unknown(failure.message),
         };
         let is_partial =
-            items(&answer["warnings"]).iter().any(|it| !word(it).starts_with("PromQL info"));
+            items(&answer["warnings"]).iter().any(|it| Promql::doubts_samples(&word(it)));
         match items(&answer["data"]["result"]) {
             _ if is_partial => Exposure::Unknown("the answer to its query may be partial".into()),
             [sample] if sample["value"][1] == "0" => Exposure::Clear,

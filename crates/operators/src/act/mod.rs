@@ -55,9 +55,9 @@ impl Acting<'_> {
             .into_iter()
             .find(Finding::stands_in_the_way)
         {
-            Some(it) => Err(Failure::new(format!("[{}] {}: {}", it.id, it.subject, it.message))
-                .detail(&it.detail.join("\n"))
-                .remedy(it.remedy)),
+            Some(it) => {
+                Err(Failure::new(it.headline()).detail(&it.detail.join("\n")).remedy(it.remedy))
+            }
             None => Ok(()),
         }
     }

@@ -37,7 +37,7 @@ pub(super) fn trouble(
     found.sort_by_key(|it| (it.severity, it.passing));
     let Some(first) = found.into_iter().next() else { return Ok(None) };
     if first.stands_in_the_way() && !first.passing {
-        return Err(Failure::new(format!("[{}] {}: {}", first.id, first.subject, first.message))
+        return Err(Failure::new(first.headline())
             .remedy("`funicular operators check` says more, and `repair` may mend it."));
     }
     Ok(Some(first.message))

@@ -1,9 +1,7 @@
 //! From a rollout's order to the task that the same flags would have given.
 
-use std::fmt::Display;
-
 use funicular_core::{Failure, Result, Wanted};
-use funicular_hub::resources::Order;
+use funicular_hub::resources::{Order, wrong_field};
 use funicular_operators::Wish;
 use jiff::Timestamp;
 
@@ -20,8 +18,10 @@ pub fn task(setup: &Setup, order: &Order, accept: &[String], is_trusted: bool) -
     let mut wish = None;
     match (&order.to, &order.release, order.is_of_operators()) {
         (None, None, true) if order.all_operators == order.operators.is_empty() => {
-            let packages =
-                order.operators.iter().map(|it| it.parse().map_err(|why| wrong("operators", why)));
+            let packages = order
+                .operators
+                .iter()
+                .map(|it| it.parse().map_err(|why| wrong_field("operators", why)));
             let which = Which {
                 packages: packages.collect::<Result<_>>()?,
                 package: Vec::new(),
@@ -29,7 +29,7 @@ pub fn task(setup: &Setup, order: &Order, accept: &[String], is_trusted: bool) -
                 namespace: None,
             };
             if order.all_operators && order.channel.is_some() {
-                return Err(wrong("channel", "it is for operators that are named"));
+                return Err(wrong_field("channel", "it is for operators that are named"));
             }
             wish = Some(Wish {
                 channel: order.channel.clone(),
@@ -43,10 +43,9 @@ pub fn task(setup: &Setup, order: &Order, accept: &[String], is_trusted: bool) -
         (to, None, false) if to.is_some() || order.channel.is_some() => {
             let minor = || order.channel.as_ref()?.rsplit_once('-')?.1.parse::<Wanted>().ok();
             asked.to = Some(match to {
-                Some(to) => to.parse().map_err(|why| wrong("to", why))?,
-                None => {
-                    minor().ok_or_else(|| wrong("channel", "it names no minor, so `to` must"))?
-                }
+                Some(to) => to.parse().map_err(|why| wrong_field("to", why))?,
+                None => minor()
+                    .ok_or_else(|| wrong_field("channel", "it names no minor, so `to` must"))?,
             });
             asked.openshift =
                 ForOpenShift { channel: order.channel.clone(), ..ForOpenShift::default() };
@@ -61,7 +60,7 @@ pub fn task(setup: &Setup, order: &Order, accept: &[String], is_trusted: bool) -
         .as_deref()
         .map(str::parse)
         .transpose()
-        .map_err(|why| wrong("etcdVersion", why))?;
+        .map_err(|why| wrong_field("etcdVersion", why))?;
     Ok(Task {
         verb: Verb::Upgrade,
         asked,
@@ -77,7 +76,7 @@ pub fn task(setup: &Setup, order: &Order, accept: &[String], is_trusted: bool) -
 fn vet_release(setup: &Setup, release: &str, is_trusted: bool) -> Result<()> {
     // A tag could come to name other contents than the canaries had.
     if !release.starts_with("docker://") || !release.contains("@sha256:") {
-        return Err(wrong(
+        return Err(wrong_field(
             "release",
             "it must start with `docker://` and end with a digest, after `@sha256:`",
         ));
@@ -90,8 +89,4 @@ fn vet_release(setup: &Setup, release: &str, is_trusted: bool) -> Result<()> {
         )
         .remedy("Start it with --trusted-key, or with --allow-commands for this namespace.")
     })
-}
-
-fn wrong(field: &str, why: impl Display) -> Failure {
-    Failure::new(format!("spec.{field}: {why}")).remedy("Correct that field.")
 }

@@ -34,11 +34,11 @@ impl<'a> Stored<'a> {
             clusters.len() < MOST_CLUSTERS && clusters.insert(cluster.clone())
         });
         let mut records = BTreeMap::new();
-        for place in 0..index.len() {
-            let (run, summary) = history::read(&journal, &index[place..=place], 0).await?;
-            let mut record = record_of(&run, &summary, &index[place].0);
+        for (place, (cluster, _)) in index.iter().enumerate() {
+            let (run, summary) = history::read(&journal, &index, place).await?;
+            let mut record = record_of(&run, &summary, cluster);
             if records.contains_key(&record.name) {
-                record.name = format!("{} {}", record.name, index[place].0);
+                record.name = format!("{} {cluster}", record.name);
             }
             let activity = run.events.iter().rev().find_map(|it| it.what.activity());
             view.activities.extend(
