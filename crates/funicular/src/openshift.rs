@@ -1,6 +1,6 @@
 //! From flags to an OpenShift cluster, and to a goal for it.
 
-use funicular_core::{Failure, Goal, Release, Result, Wanted};
+use funicular_core::{Failure, Goal, Release, Result, Version, Wanted};
 use funicular_openshift::{OpenShift, Snapshot, Updates, is_openshift, route};
 
 use crate::arguments::{Asked, ForOpenShift};
@@ -48,15 +48,7 @@ pub fn refuse_its_flags(asked: &Asked) -> Result<()> {
 /// For a minor, the patch is chosen from the snapshot's graph, unless an unfinished run has chosen one.
 pub async fn goal(setup: &Setup, asked: &Asked, snapshot: &Snapshot) -> Result<Option<Goal>> {
     let Some(wanted) = asked.to else { return Ok(None) };
-    if asked.etcd_version.is_some() {
-        return Err(Failure::new("OpenShift's release says which etcd it runs")
-            .remedy("Leave --etcd-version out."));
-    }
-    let at = |version| Release::of(version);
-    let mut goal = setup.goal_for(asked, at(snapshot.version.desired.version))?;
-    goal.channel = channel(setup, asked).map(str::to_owned);
-    goal.rollout.backs_up |= asked.openshift.backup;
-    goal.rollout.pre_pulls |= asked.openshift.pre_pull;
+    let goal = goal_at(setup, asked, snapshot.version.desired.version)?;
     route::vet(snapshot, &goal)?;
     if wanted.exactly().is_none() && wanted.minor() < goal.version().minor {
         return Err(Failure::new(format!("OpenShift {} is newer than {wanted}", goal.version()))
@@ -78,5 +70,32 @@ pub async fn goal(setup: &Setup, asked: &Asked, snapshot: &Snapshot) -> Result<O
         return Err(Failure::new(format!("--via {stray} is not on the way to {version}"))
             .remedy("Name only earlier releases."));
     }
-    Ok(Some(Goal { release: at(version), ..goal }))
+    Ok(Some(Goal { release: Release::of(version), ..goal }))
+}
+
+/// A run begins with a look of its own, so this takes one only if there is something to choose or vet.
+pub async fn goal_of_run(
+    setup: &Setup,
+    asked: &Asked,
+    cluster: &OpenShift,
+) -> Result<Option<Goal>> {
+    let channel = channel(setup, asked);
+    match asked.to.and_then(Wanted::exactly) {
+        Some(version) if asked.via.is_empty() && channel.is_none() => {
+            goal_at(setup, asked, version).map(Some)
+        }
+        _ => goal(setup, asked, &cluster.look(asked.to, channel).await?).await,
+    }
+}
+
+fn goal_at(setup: &Setup, asked: &Asked, version: Version) -> Result<Goal> {
+    if asked.etcd_version.is_some() {
+        return Err(Failure::new("OpenShift's release says which etcd it runs")
+            .remedy("Leave --etcd-version out."));
+    }
+    let mut goal = setup.goal_for(asked, Release::of(version))?;
+    goal.channel = channel(setup, asked).map(str::to_owned);
+    goal.rollout.backs_up |= asked.openshift.backup;
+    goal.rollout.pre_pulls |= asked.openshift.pre_pull;
+    Ok(goal)
 }

@@ -36,8 +36,8 @@ pub async fn upgrade(setup: &Setup, asked: &Asked, yes: bool) -> Result<Exit> {
 pub async fn connect(setup: &Setup, asked: &Asked, cargo: &Cargo) -> Result<(Cluster, Goal)> {
     let (cluster, goal) = match openshift::detect(setup, asked).await? {
         Some(cluster) => {
-            let snapshot = cluster.look(asked.to, openshift::channel(setup, asked)).await?;
-            (Cluster::OpenShift(cluster.into()), openshift::goal(setup, asked, &snapshot).await?)
+            let goal = openshift::goal_of_run(setup, asked, &cluster).await?;
+            (Cluster::OpenShift(cluster.into()), goal)
         }
         None => {
             let cluster = setup.kubeadm_for_run(cargo).await?;
