@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
@@ -18,6 +19,14 @@ pub const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn get(network: &Network, address: SocketAddrV4, path: &str) -> Result<String> {
     exchange(network.connect(address)?, "GET", address, path, "")
+}
+
+/// With P-256 alone. rustls would choose P-384, which no API server asks for, and which costs
+/// more than all the rest of a short connection.
+pub(crate) fn cryptography() -> Arc<CryptoProvider> {
+    #[allow(deprecated, reason = "the lab has no use for post-quantum key exchange")]
+    let usual = ring::default_provider();
+    Arc::new(CryptoProvider { kx_groups: vec![ring::kx_group::SECP256R1], ..usual })
 }
 
 /// The Kubernetes API, at one address. Far cheaper to poll than kubectl.
@@ -36,11 +45,7 @@ impl ApiClient {
         };
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(&field("certificate-authority-data:")?)?)?;
-        #[allow(deprecated, reason = "the lab has no use for post-quantum key exchange")]
-        let mut provider = rustls::crypto::ring::default_provider();
-        // A probe shakes hands twenty times a second, and this curve alone is fast in a debug build.
-        provider.kx_groups = vec![rustls::crypto::ring::kx_group::SECP256R1];
-        let tls = ClientConfig::builder_with_provider(Arc::new(provider))
+        let tls = ClientConfig::builder_with_provider(cryptography())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_client_auth_cert(

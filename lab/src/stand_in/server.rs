@@ -36,9 +36,7 @@ enum Reply {
 
 /// `keys` is a folder that `pki::create` has filled.
 pub fn start(listener: TcpListener, keys: &Path, world: Arc<World>) -> Result<()> {
-    #[allow(deprecated, reason = "the lab has no use for post-quantum key exchange")]
-    let (provider, mut roots) =
-        (Arc::new(rustls::crypto::ring::default_provider()), RootCertStore::empty());
+    let (provider, mut roots) = (crate::http::cryptography(), RootCertStore::empty());
     roots.add(CertificateDer::from_pem_file(keys.join("ca.crt"))?)?;
     let clients =
         WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
