@@ -9,10 +9,26 @@ use anyhow::{Context, Result, ensure};
 use funicular_lab::{StandIn, kubectl_binary};
 
 use super::cost::Cost;
+use super::dashboard;
 use crate::cargo::{self, Profile};
 
+const LARGEST: usize = 10_000;
 const CHECKED: usize = 1241;
 const KUBECTL_AT_ONCE: usize = 16;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Run one part alone
+    #[arg(long)]
+    only: Option<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Part {
+    /// With the dashboard of the largest
+    Rollout,
+    Check,
+}
 
 /// The stand-in, as an optimised program of its own.
 struct Played {
@@ -33,6 +49,13 @@ impl Played {
         Ok(Self { process, lines, kubeconfigs })
     }
 
+    fn cost(&self, funicular: &Path, arguments: &str, state: &Path) -> Result<Cost> {
+        let mut command = Command::new("prlimit");
+        command.arg("--nofile=4096").arg(funicular).args(arguments.split(' ')).current_dir(state);
+        command.args(["--to", StandIn::TO, "--state-dir", ".", "--kubeconfigs"]);
+        Cost::of(command.arg(&self.kubeconfigs).stderr(Stdio::null()))
+    }
+
     /// What became of its clusters.
     fn end(mut self) -> Result<String> {
         self.process.wait()?;
@@ -40,29 +63,39 @@ impl Played {
     }
 }
 
-pub fn run() -> Result<()> {
+pub fn run(Arguments { only }: &Arguments) -> Result<()> {
     let funicular = &cargo::build_funicular(Profile::Release)?;
     let stand_in = &cargo::build("funicular-lab", "funicular-lab-stand-in", Profile::Release)?;
-    let measure = |played: &Played, arguments: &str| {
-        let (folder, mut command) = (tempfile::tempdir()?, Command::new("prlimit"));
-        command.arg("--nofile=4096").arg(funicular).args(arguments.split(' ')).current_dir(&folder);
-        command.args(["--to", StandIn::TO, "--state-dir", "state", "--kubeconfigs"]);
-        Cost::of(command.arg(&played.kubeconfigs).stderr(Stdio::null()))
-    };
+    if *only != Some(Part::Check) {
+        rollouts(funicular, stand_in)?;
+    }
+    if *only != Some(Part::Rollout) {
+        checks(funicular, stand_in)?;
+    }
+    Ok(())
+}
 
+fn rollouts(funicular: &Path, stand_in: &Path) -> Result<()> {
     // The small one twice, which shows how much the machine itself varies.
-    for members in [1000, 10_000, 1000] {
-        let played = Played::start(stand_in, members)?;
-        let Cost { time, processor, peak_mib } =
-            measure(&played, "fleet upgrade --max-concurrency 500 --yes")?;
+    for members in [LARGEST / 10, LARGEST, LARGEST / 10] {
+        let (played, state) = (Played::start(stand_in, members)?, tempfile::tempdir()?);
+        let upgrade = "fleet upgrade --max-concurrency 500 --yes";
+        let Cost { time, processor, peak_mib } = played.cost(funicular, upgrade, state.path())?;
         println!(
             "Rollout of {members}: {time:.1?}, {processor:.1?} of processor, {peak_mib} MiB; {}",
             played.end()?
         );
+        if members == LARGEST {
+            dashboard::run(funicular, state.path())?;
+        }
     }
+    Ok(())
+}
 
-    let played = Played::start(stand_in, CHECKED)?;
-    let checks = (0..5).map(|_| measure(&played, "fleet check")).collect::<Result<Vec<_>>>()?;
+fn checks(funicular: &Path, stand_in: &Path) -> Result<()> {
+    let (played, state) = (Played::start(stand_in, CHECKED)?, tempfile::tempdir()?);
+    let check = |_| played.cost(funicular, "fleet check", state.path());
+    let checks = (0..5).map(check).collect::<Result<Vec<_>>>()?;
     let Cost { time, peak_mib, .. } = Cost::typical(&checks);
     println!("Check of {CHECKED}: {time:.2?}, {peak_mib} MiB");
     let (kinds, cache): (Vec<_>, _) =

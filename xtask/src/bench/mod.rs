@@ -3,6 +3,7 @@
 mod catalog;
 mod check;
 mod cost;
+mod dashboard;
 mod end_state;
 mod fleet;
 mod funicular;
@@ -72,7 +73,7 @@ enum Other {
     /// Measure the memory that a release of over 2 GB takes to pack, push and send
     Release(release::Arguments),
     /// Measure checks and rollouts of thousands of played clusters; needs no lab
-    Fleet,
+    Fleet(fleet::Arguments),
     /// Compare a rollout's sliding window with fixed batches, on a simulated clock; needs no lab
     Packing,
 }
@@ -82,7 +83,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Some(Other::Catalog(arguments)) => return catalog::run(arguments),
         Some(Other::Plan) => return of_crate("-p funicular-kubeadm --features model --bench plan"),
         Some(Other::Packing) => return of_crate("-p funicular-fleet --bench packing"),
-        Some(Other::Fleet) => return fleet::run(),
+        Some(Other::Fleet(arguments)) => return fleet::run(arguments),
         Some(Other::Gather) => return gather::run(),
         _ => {}
     }
