@@ -86,13 +86,34 @@ fn row(argument: &Arg) -> String {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_that_the_manual_shows_is_understood() {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+        let pages = root.join("docs").read_dir().unwrap().map(|it| it.unwrap().path());
+        let pages = pages.filter(|it| it.is_file() && !it.ends_with("reference.md"));
+        let mut shown = 0;
+        for page in pages.chain([root.join("README.md")]) {
+            let text = std::fs::read_to_string(&page).unwrap();
+            for line in text.lines().filter(|line| line.starts_with("    funicular ")) {
+                let words = line.split_whitespace().take_while(|word| *word != "#");
+                let parsed = Arguments::command()
+                    .try_get_matches_from(words.map(|word| word.trim_matches(['[', ']'])));
+                assert!(parsed.is_ok(), "{}: {line}\n{}", page.display(), parsed.unwrap_err());
+                shown += 1;
+            }
+        }
+        assert!(shown > 50, "only {shown} commands were found");
+    }
+
     #[test]
     fn the_reference_is_current() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference.md");
         if std::env::var_os("UPDATE_GENERATED").is_some() {
-            std::fs::write(path, super::reference()).unwrap();
+            std::fs::write(path, reference()).unwrap();
         }
-        let is_current = std::fs::read_to_string(path).unwrap() == super::reference();
+        let is_current = std::fs::read_to_string(path).unwrap() == reference();
         assert!(is_current, "{path} is out of date; run this test with UPDATE_GENERATED=1");
     }
 }
