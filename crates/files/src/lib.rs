@@ -1,11 +1,13 @@
-//! Users' files, however an editor saved them.
+//! Users' files, however an editor saved them, and our own temporary ones.
 
 pub mod mistake;
+mod scratch;
 mod text;
 mod tree;
 
 use std::borrow::Cow;
 
+pub use scratch::{private_folder, private_folder_in};
 pub use text::{decode_text, read_text};
 pub use tree::{Visitor, is_archive, unpacker, visit_tree};
 

@@ -119,7 +119,7 @@ impl Opened {
                 .remedy("Set TMPDIR to a folder with room, or fetch the image again.")
         };
         let (tree, layer) = (
-            tempfile::tempdir().map_err(no_room)?,
+            funicular_files::private_folder().map_err(no_room)?,
             tempfile::NamedTempFile::new().map_err(no_room)?,
         );
         let folder: PathBuf = Path::new(folder.trim_start_matches(['/', '.'])).into();

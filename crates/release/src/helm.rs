@@ -76,7 +76,7 @@ impl Helm {
             Failure::cannot(format!("run {}", self.program.display()), &error)
                 .remedy("Install Helm, or name it in `releases.helm`.")
         };
-        let home = tempfile::tempdir().map_err(cannot)?;
+        let home = funicular_files::private_folder().map_err(cannot)?;
         let mut command = tokio::process::Command::new(&self.program);
         command.args(arguments).env_clear().env("HOME", home.path()).env("KUBECONFIG", "/dev/null");
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));

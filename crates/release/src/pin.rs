@@ -119,7 +119,7 @@ impl Sources<'_> {
                 .remedy("Use a Linux machine, or take the images from a cluster with `funicular release new -i`.")
         };
         std::fs::create_dir_all(self.cache).map_err(cannot)?;
-        let folder = tempfile::tempdir_in(self.cache).map_err(cannot)?;
+        let folder = funicular_files::private_folder_in(self.cache).map_err(cannot)?;
         let program = folder.path().join("kubeadm");
         let copy =
             std::fs::OpenOptions::new().write(true).create_new(true).mode(0o700).open(&program);

@@ -104,7 +104,7 @@ impl Master {
                 .remedy("Correct the SSH configuration, or the inventory's SSH arguments."));
         }
 
-        let folder = TempDir::with_prefix("funicular-").map_err(no_folder)?;
+        let folder = funicular_files::private_folder().map_err(no_folder)?;
         let (socket, log) = (folder.path().join("control"), folder.path().join("log"));
         let mut options = options(&String::from_utf8_lossy(&settings.stdout));
         options.push(format!("-oControlPath=\"{}\"", socket.display()));

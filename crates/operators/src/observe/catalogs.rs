@@ -193,7 +193,7 @@ impl Library {
                 .and_then(proxy_path)
                 .ok_or_else(|| Failure::new("it is not served"))?;
             let no_room = |error| Failure::cannot("keep the catalog in a file", &error);
-            let folder = tempfile::tempdir().map_err(no_room)?;
+            let folder = funicular_files::private_folder().map_err(no_room)?;
             let file = folder.path().join("catalog.json");
             api.download(&path, &mut std::fs::File::create(&file).map_err(no_room)?).await?;
             self.folders.borrow_mut().push(folder);

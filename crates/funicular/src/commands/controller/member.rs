@@ -1,13 +1,14 @@
 //! From a FleetMember and its Secrets to a cluster that can be worked on.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use funicular_cluster::Kubeconfig;
 use funicular_core::{Failure, Result, Version, text};
+use funicular_files::{private_folder, private_folder_in};
 use funicular_fleet::{Attempt, Clusters, Health, Record, Screening, Watch};
 use funicular_hub::Brief;
 use jiff::Timestamp;
@@ -115,11 +116,9 @@ impl Member {
             Failure::cannot("write a temporary file", &error)
                 .remedy("Give the controller a writable /tmp.")
         };
-        let mut builder = tempfile::Builder::new();
-        builder.prefix("funicular-").permissions(Permissions::from_mode(0o700));
         // In memory where that can be, so that no key reaches a disk.
-        let folder = builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir());
-        let folder = folder.map_err(unwritable)?;
+        let folder =
+            private_folder_in("/dev/shm").or_else(|_| private_folder()).map_err(unwritable)?;
         let write = |name: &str, text: &str| -> Result<PathBuf> {
             let path = folder.path().join(name);
             let file = File::options().write(true).create_new(true).mode(0o600).open(&path);
