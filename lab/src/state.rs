@@ -17,7 +17,8 @@ use crate::{cache, disk, files, kubeadm};
 
 /// Certificates age while a state lies in the cache, and tests expect a young cluster.
 const LIFETIME: Duration = Duration::from_hours(3 * 24);
-const MOST_STATES: usize = 12;
+/// More than the tests have specs. With fewer, each state is gone just before it is needed again.
+const MOST_STATES: usize = 24;
 
 /// Nearly all of a disk is images, which containerd never writes in place. Hosts share them with
 /// the saved state through hard links, which is what makes restoring quick.
