@@ -79,12 +79,10 @@ pub async fn goal_of_run(
     asked: &Asked,
     cluster: &OpenShift,
 ) -> Result<Option<Goal>> {
-    let channel = channel(setup, asked);
-    match asked.to.and_then(Wanted::exactly) {
-        Some(version) if asked.via.is_empty() && channel.is_none() => {
-            goal_at(setup, asked, version).map(Some)
-        }
-        _ => goal(setup, asked, &cluster.look(asked.to, channel).await?).await,
+    let exact = asked.to.and_then(Wanted::exactly).map(|version| goal_at(setup, asked, version));
+    match exact.transpose()? {
+        Some(goal) if !route::needs_vetting(&goal) => Ok(Some(goal)),
+        _ => goal(setup, asked, &cluster.look(asked.to, channel(setup, asked)).await?).await,
     }
 }
 

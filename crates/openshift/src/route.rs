@@ -131,10 +131,15 @@ impl<'a> Router<'a> {
     }
 }
 
+/// Whether [`vet`] has anything to hold against a snapshot.
+pub fn needs_vetting(goal: &Goal) -> bool {
+    goal.channel.is_some() || !goal.via.is_empty()
+}
+
 /// Refuses a channel or a stop that cannot be what was meant.
 pub fn vet(snapshot: &Snapshot, goal: &Goal) -> Result<()> {
     let (graph, cluster) = (&snapshot.graph, &snapshot.version);
-    if snapshot.graph_fault.is_some() {
+    if snapshot.graph_fault.is_some() || !needs_vetting(goal) {
         return Ok(());
     }
     let kinds: BTreeSet<_> =

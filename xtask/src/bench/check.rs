@@ -5,6 +5,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use funicular_lab::{Lab, Spec};
 
+use super::median::median_time;
 use super::trial::rest;
 use crate::cargo::{self, Profile};
 use crate::demo::TARGET;
@@ -31,7 +32,7 @@ pub fn run() -> Result<()> {
     times.sort();
     println!(
         "{RUNS} more: median {:.2?}, from {:.2?} to {:.2?}",
-        times[RUNS / 2],
+        median_time(times.iter().copied()),
         times[0],
         times[RUNS - 1]
     );

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use super::median::median_time;
+
 /// The kernel's unit in `/proc`.
 const TICK: Duration = Duration::from_millis(10);
 
@@ -39,11 +41,7 @@ impl Cost {
 
     /// The median times, and the highest peak.
     pub fn typical(runs: &[Self]) -> Self {
-        let median = |part: fn(&Self) -> Duration| {
-            let mut times: Vec<_> = runs.iter().map(part).collect();
-            times.sort();
-            times[times.len() / 2]
-        };
+        let median = |part: fn(&Self) -> Duration| median_time(runs.iter().map(part));
         let peak_mib = runs.iter().map(|it| it.peak_mib).max().unwrap_or(0);
         Self { time: median(|it| it.time), processor: median(|it| it.processor), peak_mib }
     }

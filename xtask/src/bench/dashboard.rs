@@ -7,9 +7,10 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use funicular_lab::{Browser, ask};
+use funicular_lab::{Browser, StandIn, ask};
 
-const PATHS: [&str; 4] = ["/", "/clusters/sno00001", "/api/fleet", "/metrics"];
+use super::median::median_time;
+
 /// Longer than the server keeps what it has read, so that every request pays in full.
 const REST: Duration = Duration::from_millis(1200);
 
@@ -27,9 +28,10 @@ pub fn run(funicular: &Path, state: &Path) -> Result<()> {
 }
 
 fn measure(address: SocketAddr) -> Result<()> {
-    for path in PATHS {
+    let cluster = format!("/clusters/{}", StandIn::name(1));
+    for path in ["/", &cluster, "/api/fleet", "/metrics"] {
         let mut kib = 0;
-        let time = median(|| {
+        let time = typical_time(|| {
             let answer = ask(address, &format!("GET {path}"), &[], "")?;
             ensure!(answer.status == 200, "{path} gave {}", answer.status);
             kib = answer.body.len().div_ceil(1024);
@@ -38,7 +40,7 @@ fn measure(address: SocketAddr) -> Result<()> {
         println!("  GET {path}: {time:.0?}, {kib} KiB");
     }
     let browser = Browser::start(true)?;
-    let time = median(|| {
+    let time = typical_time(|| {
         browser.open(&format!("http://{address}/"))?;
         // Asking for a size makes it lay the page out.
         browser.evaluate("document.body.scrollHeight").map(drop)
@@ -47,7 +49,7 @@ fn measure(address: SocketAddr) -> Result<()> {
     Ok(())
 }
 
-fn median(mut work: impl FnMut() -> Result<()>) -> Result<Duration> {
+fn typical_time(mut work: impl FnMut() -> Result<()>) -> Result<Duration> {
     let mut times = [Duration::ZERO; 5];
     for time in &mut times {
         std::thread::sleep(REST);
@@ -55,6 +57,5 @@ fn median(mut work: impl FnMut() -> Result<()>) -> Result<Duration> {
         work()?;
         *time = began.elapsed();
     }
-    times.sort();
-    Ok(times[times.len() / 2])
+    Ok(median_time(times))
 }

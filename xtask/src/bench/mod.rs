@@ -10,6 +10,7 @@ mod funicular;
 mod gather;
 mod kubeadm;
 mod logs;
+mod median;
 mod release;
 mod report;
 mod steal;

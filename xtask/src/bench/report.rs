@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::median::median;
 use super::timeline::Stretch;
 use super::trial::{Measured, Tool};
 
@@ -87,12 +88,6 @@ fn lost_in(run: &Measured, stretch: &Stretch) -> usize {
         .count()
 }
 
-fn median(mut values: Vec<f64>) -> Option<f64> {
-    values.sort_by(f64::total_cmp);
-    let upper = *values.get(values.len() / 2)?;
-    Some(values[(values.len() - 1) / 2].midpoint(upper))
-}
-
 fn seconds(duration: Duration) -> String {
     format!("{:.1} s", duration.as_secs_f64())
 }
@@ -128,13 +123,6 @@ mod tests {
             drains: Vec::new(),
             critical_path: Vec::new(),
         }
-    }
-
-    #[test]
-    fn a_median_is_the_middle_value_or_the_mean_of_two() {
-        assert_eq!(median(vec![9.0, 1.0, 2.0]), Some(2.0));
-        assert_eq!(median(vec![4.0, 1.0]), Some(2.5));
-        assert_eq!(median(Vec::new()), None);
     }
 
     #[test]

@@ -45,7 +45,7 @@ impl Stalls {
 }
 
 fn cause(finding: &Finding) -> String {
-    format!("[{}] {}: {}", finding.id, finding.subject, finding.message.trim_end_matches('.'))
+    finding.headline().trim_end_matches('.').to_owned()
 }
 
 impl Acting<'_> {
