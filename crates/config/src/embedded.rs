@@ -49,7 +49,7 @@ impl Config {
             binaries,
             policy: Policy { gates, hooks, windows: _ },
             openshift: OpenShift { graph, monitoring, channel: _, backup: _, pre_pull: _ },
-            operators: Operators { catalogs, plain_http: _, spares_registries: _ },
+            operators: Operators { catalogs, plain_http, spares_registries: _ },
             releases: Releases { trusted_keys, helm },
             accept: _,
             groups: _,
@@ -82,6 +82,8 @@ impl Config {
                 monitoring.iter().any(funicular_policy::Endpoint::reads_this_machine),
             ),
             ("operators.catalogs", catalogs.iter().any(|it| !it.starts_with("docker://"))),
+            // This machine's login for that registry would be sent in the clear.
+            ("operators.plainHttp", !plain_http.is_empty()),
             ("releases", !trusted_keys.is_empty() || helm.is_some()),
         ];
         keys.into_iter().find(|(_, is_local)| *is_local).map(|(key, _)| key)
@@ -115,6 +117,7 @@ mod tests {
             json!({ "openshift": { "graph": "/etc/passwd" } }),
             json!({ "openshift": { "monitoring": { "url": url, "caFile": "/a" } } }),
             json!({ "operators": { "catalogs": "/" } }),
+            json!({ "operators": { "plainHttp": "registry.example.com" } }),
             json!({ "releases": { "helm": "/bin/sh" } }),
         ] {
             assert!(local_key(&fields).is_some(), "{fields}");
