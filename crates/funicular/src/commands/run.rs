@@ -98,7 +98,7 @@ fn closing(goal: &Goal, ending: &Ending, took: Duration) -> String {
             "No node needs a reboot. Nothing was changed.".into()
         }
         (Purpose::Operators | Purpose::Nodes, Outcome::Done, false) => {
-            format!("There is no need to {}. Nothing was changed.", task(goal))
+            format!("There is nothing left to do to {}. Nothing was changed.", task(goal))
         }
         (Purpose::Rollback, Outcome::Done, true) => {
             format!("{part} back at {target}. This took {took}.")

@@ -51,6 +51,8 @@ impl<'a> Screened<'a> {
     async fn screen(&self, answered: impl Fn()) -> Result<()> {
         let crate::fleet::Fleet { members, policy, .. } = &self.job.fleet;
         let mut records: Vec<_> = members.iter().map(Record::new).collect();
+        // Not the time of its end: it says nothing of a member that arrives while it is under way.
+        let at = Timestamp::now();
         // A check stages files on hosts, which is not to be done beside a run.
         let busy = self.rollout().await?.map(|it| it.records).unwrap_or_default();
         let busy: Vec<_> =
@@ -63,7 +65,7 @@ impl<'a> Screened<'a> {
             findings.insert(record.name.clone(), screening.findings);
         };
         screen(self.job, members, policy, &mut records, &chosen, seen).await;
-        self.last.replace(Last { at: Timestamp::now(), records, findings });
+        self.last.replace(Last { at, records, findings });
         Ok(())
     }
 
