@@ -18,7 +18,7 @@ rules:
   - {apiGroups: [funicular.dev], resources: [fleetrollouts], verbs: [get, list, watch]}
   - {apiGroups: [funicular.dev], resources: [fleetrollouts/status, memberruns/status], verbs: [update]}
   - {apiGroups: [funicular.dev], resources: [memberruns], verbs: [get, list, watch, create, delete]}
-  - {apiGroups: [funicular.dev], resources: [memberjournals], verbs: [get, create, update, patch, delete]}
+  - {apiGroups: [funicular.dev], resources: [memberjournals], verbs: [get, create, update, delete]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -15,7 +15,7 @@ use funicular_core::{Event, Failure, Result};
 use funicular_engine::{Journal, Run};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, PostParams};
 use tokio::time::sleep;
 
 use crate::Hub;
@@ -98,6 +98,19 @@ impl HubJournal {
         }
     }
 
+    /// The page may exist, from a write whose head never followed. A successor takes the head before
+    /// it writes a page, so a page that was read while the head was still ours is none of its.
+    async fn copy_to_page(&self, head: &MemberJournal) -> Result<()> {
+        let mut page = head.page(&self.member);
+        let earlier = self.read(name_of(&page)).await?;
+        page.metadata.resource_version = earlier.and_then(|it| it.metadata.resource_version);
+        let live = self.read_head(&head.spec.cluster).await?;
+        if live.metadata.resource_version != head.metadata.resource_version {
+            return Err(Failure::transient("the journal has changed since it was read"));
+        }
+        self.write(&page).await.map(drop)
+    }
+
     async fn take(&self, cluster: &str) -> Result<bool> {
         let mut head = self.read_head(cluster).await?;
         if head.spec.replica != self.me && self.hub.replicas.is_alive(&head.spec.replica).await? {
@@ -132,13 +145,7 @@ impl HubJournal {
 
         let is_full = events.iter().map(String::len).sum::<usize>() + line.len() > PAGE_BYTES;
         if !events.is_empty() && (is_full || !is_same) {
-            let page = head.page(&self.member);
-            let params = PatchParams::apply("funicular").force();
-            call(
-                "write the journal",
-                self.api().patch(name_of(&page), &params, &Patch::Apply(&page)),
-            )
-            .await?;
+            self.copy_to_page(&head).await?;
             head.spec.pages = head.spec.pages.saturating_add(1);
             (head.spec.events, head.spec.earlier) = (Vec::new(), position);
         }

@@ -95,8 +95,12 @@ async fn exercise(hub: &Hub<'_>, journal: &dyn Journal) -> anyhow::Result<()> {
     hub.kubectl(&format!(
         r#"patch memberjournal {head} --type=merge -p {{"spec":{{"replica":"another"}}}}"#
     ))?;
-    let refusal = journal.append("c", "g", 8, &note(8)).await.err();
-    assert!(refusal.is_some_and(|it| it.message.contains("another replica has taken over")));
+    // A new run would first copy the head to a page.
+    for (run, position) in [("h", 0), ("g", 8)] {
+        let refusal = journal.append("c", run, position, &note(position)).await.err();
+        assert!(refusal.is_some_and(|it| it.message.contains("another replica has taken over")));
+    }
+    assert_eq!(items(&hub.get("memberjournals")?["items"]).len(), 15);
     Ok(())
 }
 
