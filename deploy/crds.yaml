@@ -494,6 +494,10 @@ spec:
                 description: "For the controller: the first round that had this target."
                 format: int64
                 type: integer
+              halted:
+                default: false
+                description: "For the controller: whether failures forbid further starts, also while the phase is `Running`."
+                type: boolean
               lastTicket:
                 default: 0
                 description: "For the controller: the number of the last ticket."
@@ -570,11 +574,17 @@ spec:
                 type: string
               plan:
                 default: ""
-                description: What to set `spec.approved` to. It changes when those versions do.
+                description: >-
+                  What to set `spec.approved` to. It changes when those versions do, or the
+                  repairs.
                 type: string
               reason:
                 default: ""
                 description: What it waits for, or why it has halted.
+                type: string
+              roll:
+                default: ""
+                description: "For the controller: a checksum of its members' names."
                 type: string
               round:
                 default: 0

@@ -135,7 +135,7 @@ impl Record {
     }
 
     /// It passed its screening, and not the check just before its start.
-    pub(crate) fn was_turned_back(&self) -> bool {
+    pub fn was_turned_back(&self) -> bool {
         self.state.is_left_out() && self.ended.is_some()
     }
 

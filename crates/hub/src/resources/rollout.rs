@@ -177,6 +177,12 @@ pub enum Approval {
     Manual,
 }
 
+impl RolloutSpec {
+    pub fn approves(&self, plan: &str) -> bool {
+        self.approval == Approval::Automatic || self.approved.as_deref() == Some(plan)
+    }
+}
+
 impl Order {
     pub fn is_of_operators(&self) -> bool {
         self.all_operators || !self.operators.is_empty()

@@ -24,7 +24,7 @@ pub struct RolloutStatus {
     pub task: String,
     /// The versions that the screening found.
     pub target: String,
-    /// What to set `spec.approved` to. It changes when those versions do.
+    /// What to set `spec.approved` to. It changes when those versions do, or the repairs.
     pub plan: String,
     /// How many members it has.
     pub total: i64,
@@ -58,6 +58,10 @@ pub struct RolloutStatus {
     pub tried: String,
     /// For the controller: the members that may start, and have yet to.
     pub tickets: Vec<Ticket>,
+    /// For the controller: whether failures forbid further starts, also while the phase is `Running`.
+    pub halted: bool,
+    /// For the controller: a checksum of its members' names.
+    pub roll: String,
     /// For the controller: the number of the last ticket.
     pub last_ticket: i64,
     /// For the controller: the newest revision of any run that this status takes account of.

@@ -10,8 +10,7 @@ use jiff::Timestamp;
 use super::roll::Roll;
 use super::{rounds, summary, target};
 use crate::resources::{
-    Approval, FleetMember, FleetRollout, MemberRun, Phase, RolloutStatus, Stored, Ticket,
-    TicketKind, uid_of,
+    FleetMember, FleetRollout, MemberRun, Phase, RolloutStatus, Stored, Ticket, TicketKind, uid_of,
 };
 use crate::settings::Settings;
 
@@ -85,9 +84,8 @@ impl Decision {
         }
 
         let is_edited = Some(self.status.observed_generation) != rollout.metadata.generation;
-        // Somebody has deleted a run, to have its member screened again.
-        let has_lost_run = usize::try_from(self.status.total)
-            .is_ok_and(|it| it > roll.records.len() + roll.strays.len());
+        // Somebody has deleted a run, to have its member screened again, and no other has come.
+        let has_lost_run = !roll.newcomers.is_empty() && roll.checksum() == self.status.roll;
         // A rollout that is over must not upgrade a cluster that is added months later, unasked.
         let is_closed = self.status.phase.is_end()
             && settings.follow_every.is_none()
@@ -110,6 +108,7 @@ impl Decision {
             }
         };
         self.delete = std::mem::take(&mut roll.strays);
+        self.status.roll = roll.checksum();
         summary::count(&mut self.status, &roll, now);
         let next_round = rounds::schedule(&mut self.status, settings, phase, &roll.records, now);
         (self.wake, self.records) = (self.wake.into_iter().chain(next_round).min(), roll.records);
@@ -138,8 +137,7 @@ impl Decision {
         let mut roster = Roster::of_screened(std::mem::take(&mut roll.records));
         roster.assign_waves(&policy);
         let mut board = Board::new(&policy, &roll.members, roster);
-        let lacks_approval =
-            spec.approval == Approval::Manual && spec.approved.as_ref() != Some(&self.status.plan);
+        let lacks_approval = !spec.approves(&self.status.plan);
         let holds = [
             spec.paused.then(|| (Phase::Paused, String::new())),
             awaited.map(|it| (Phase::Waiting, it)),
@@ -161,8 +159,9 @@ impl Decision {
         let is_retrying = records.iter().any(|it| it.state == State::Running && it.has_failed());
         let is_busy =
             !self.status.tickets.is_empty() || records.iter().any(|it| it.state == State::Running);
-        let halt = board.halt().filter(|_| board.has_queue());
-        let standing = match (halt, &turn.wait) {
+        let halt = board.halt();
+        self.status.halted = halt.is_some();
+        let standing = match (halt.filter(|_| board.has_queue()), &turn.wait) {
             (Some(halt), _) if !is_retrying => (Phase::Halted, halt),
             _ if let Some(hold) = hold => hold,
             _ if is_busy => (Phase::Running, String::new()),

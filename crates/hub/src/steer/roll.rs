@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use funicular_core::{Failure, Result};
+use funicular_core::{Failure, Result, text};
 use funicular_fleet::{Cause, Member, Record, State, rules};
 use jiff::Timestamp;
 
@@ -130,6 +130,13 @@ impl Roll {
 
     pub fn everyone(&self) -> impl Iterator<Item = &Member> + Clone {
         self.members.iter().chain(&self.unscreened).chain(&self.newcomers)
+    }
+
+    /// Of who is in it. A status has no room for their names.
+    pub fn checksum(&self) -> String {
+        let mut names: Vec<_> = self.everyone().map(|it| it.name.as_str()).collect();
+        names.sort_unstable();
+        text::sha256(names.join(" ").as_bytes())[..16].to_owned()
     }
 }
 

@@ -29,35 +29,43 @@ pub fn leave_out_untried(status: &RolloutStatus, records: &mut [Record]) {
     }
 }
 
-/// Once a member has begun, the round's versions and their approval stay as they are.
+/// Once a member has begun, the round's versions stay as they are, and only other repairs change
+/// its plan.
 pub fn name(status: &mut RolloutStatus, records: &[Record]) {
-    if status.began.is_some() {
+    let of_round = || records.iter().filter(|it| !outlasts_round(it));
+    let ready = || records.iter().filter(|it| it.state == State::Ready);
+    if status.began.is_none() {
+        let due = of_round().filter(|it| it.state != State::Current);
+        status.versions = due.flat_map(versions).collect::<BTreeSet<_>>().into_iter().collect();
+        if status.tried.is_empty() {
+            let newest = ready().filter_map(|it| it.target).max();
+            status.tried = newest.map(|it| it.to_string()).unwrap_or_default();
+        }
+    }
+    let plan = plan(status, records);
+    if status.began.is_some() && plan == status.plan {
         return;
     }
-    let of_round = || records.iter().filter(|it| !outlasts_round(it));
-    let due = || of_round().filter(|it| it.state != State::Current);
-    status.versions = due().flat_map(versions).collect::<BTreeSet<_>>().into_iter().collect();
-    let ready = due().filter(|it| it.state == State::Ready);
-    let repairs: Vec<_> = ready
-        .clone()
-        .filter(|it| !it.repairs.is_empty())
-        .map(|it| (&it.name, &it.repairs))
-        .collect();
-    let essence = json!([status.order, status.versions, repairs]).to_string();
-    // The letter keeps YAML from taking it for a number.
-    status.plan = format!("p{}", &text::sha256(essence.as_bytes())[..7]);
-    if status.tried.is_empty() {
-        status.tried =
-            ready.filter_map(|it| it.target).max().map(|it| it.to_string()).unwrap_or_default();
-    }
+    status.plan = plan;
 
     let mut shown = status.versions.clone();
-    if !repairs.is_empty() {
-        shown.insert(0, format!("repairs on {}", text::count(repairs.len(), "cluster")));
+    let to_repair = ready().filter(|it| !it.repairs.is_empty()).count();
+    if to_repair > 0 {
+        shown.insert(0, format!("repairs on {}", text::count(to_repair, "cluster")));
     } else if shown.is_empty() {
         shown.extend(of_round().flat_map(versions).collect::<BTreeSet<_>>());
     }
     if !shown.is_empty() {
         status.target = text::list(shown);
     }
+}
+
+/// A member's repairs count however it has fared since its screening, so that an approval lasts.
+fn plan(status: &RolloutStatus, records: &[Record]) -> String {
+    let passed = records.iter().filter(|it| !it.state.is_left_out() || it.was_turned_back());
+    let repairs: Vec<_> =
+        passed.filter(|it| !it.repairs.is_empty()).map(|it| (&it.name, &it.repairs)).collect();
+    let essence = json!([status.order, status.versions, repairs]).to_string();
+    // The letter keeps YAML from taking it for a number.
+    format!("p{}", &text::sha256(essence.as_bytes())[..7])
 }

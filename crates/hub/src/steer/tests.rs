@@ -26,6 +26,8 @@ struct World {
     newest_patch: &'static str,
     versions: Vec<String>,
     doomed: BTreeSet<usize>,
+    /// Those that have an operator to repair.
+    stuck: BTreeSet<usize>,
     starts: Vec<usize>,
     minds_lag: bool,
     neighbours: Vec<Arc<FleetRollout>>,
@@ -47,6 +49,7 @@ impl World {
             newest_patch: "1.34.3",
             versions: Vec::new(),
             doomed: BTreeSet::new(),
+            stuck: BTreeSet::new(),
             starts: Vec::new(),
             minds_lag: true,
             neighbours: Vec::new(),
@@ -144,6 +147,7 @@ impl World {
                     Record { name, state, cluster_id, version, target, ..Record::default() },
                     round,
                 );
+                record.repairs.extend(self.stuck.contains(&place).then(|| "free mesh".into()));
             }
             Duty::Start(ticket) => {
                 record = status.start(&ticket, "me", self.now).unwrap();
@@ -185,6 +189,28 @@ impl World {
                 return (before.1.phase, before.1.tally);
             }
         }
+    }
+
+    fn work_on(&mut self, member: &str) {
+        let run = self.runs().iter().find(|it| it.spec.member == member).unwrap().clone();
+        self.work(&run);
+    }
+
+    fn delete_run(&mut self, member: &str) {
+        let others = self.runs().iter().filter(|it| it.spec.member != member);
+        self.history.push(others.cloned().collect());
+    }
+
+    /// Until so many hold a ticket, which they have not used yet.
+    fn hand_out(&mut self, tickets: usize) {
+        for _ in 0..20 {
+            self.steer(0);
+            if self.status().tickets.len() == tickets {
+                return;
+            }
+            self.runs().to_vec().iter().for_each(|run| self.work(run));
+        }
+        panic!("{:?}", self.status());
     }
 
     fn an_hour_passes(&mut self) -> (Phase, String) {
@@ -384,6 +410,56 @@ fn a_member_whose_run_is_deleted_is_screened_again() {
     world.doomed = [1].into();
     assert_eq!(world.settle().0, Phase::Partial);
     world.doomed.clear();
-    world.history.push(world.runs().iter().filter(|it| it.spec.member == "m00").cloned().collect());
+    world.delete_run("m01");
     assert_eq!(world.settle(), (Phase::Done, "2 done".into()));
+}
+
+#[test]
+fn deleting_a_run_lets_in_nobody_who_came_after_the_end() {
+    let mut world = World::new(2, json!({}));
+    world.settle();
+    world.add_member();
+    world.settle();
+    world.delete_run("m01");
+    world.settle();
+    assert_eq!(world.starts, [0, 1]);
+    world.edit("retry", "1".into());
+    assert_eq!(world.settle().0, Phase::Done);
+    assert_eq!(world.starts, [0, 1, 2]);
+}
+
+#[test]
+fn the_last_ticket_is_not_used_once_the_budget_is_spent() {
+    let mut world = World::new(3, json!({ "failureBudget": 0 }));
+    world.doomed = [1].into();
+    world.hand_out(2);
+    world.work_on("m01");
+    world.work_on("m01");
+    assert_eq!(world.settle(), (Phase::Halted, "1 done, 1 ready, 1 failed".into()));
+}
+
+#[test]
+fn the_last_tickets_are_not_used_once_the_approval_is_withdrawn() {
+    let mut world = World::new(3, json!({ "approval": "Manual" }));
+    world.settle();
+    world.edit("approved", json!(world.status().plan));
+    world.hand_out(2);
+    world.edit("approved", Value::Null);
+    assert_eq!(world.settle(), (Phase::AwaitingApproval, "1 done, 2 ready".into()));
+}
+
+#[test]
+fn an_approval_lasts_through_its_repairs_and_covers_none_that_come_later() {
+    let mut world = World::new(2, json!({ "approval": "Manual", "repair": true, "soak": "30m" }));
+    world.stuck = [0, 2].into();
+    world.settle();
+    world.edit("approved", json!(world.status().plan));
+    assert_eq!(world.settle(), (Phase::Waiting, "1 done, 1 ready".into()));
+    world.add_member();
+    world.settle();
+    assert_eq!((world.an_hour_passes().0, world.starts.len()), (Phase::AwaitingApproval, 1));
+    assert!(world.status().target.starts_with("repairs on 1 cluster"));
+    world.edit("approved", json!(world.status().plan));
+    world.settle();
+    assert_eq!(world.an_hour_passes(), (Phase::Done, "3 done".into()));
 }

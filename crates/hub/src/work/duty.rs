@@ -35,11 +35,10 @@ impl Duty {
         };
         let may_start = !rollout.spec.paused
             && status.order == rollout.spec.order
-            && !matches!(status.phase, Phase::Invalid | Phase::AwaitingApproval);
+            && rollout.spec.approves(&status.plan)
+            && status.phase != Phase::Invalid;
         Some(match (ticket.kind, record.map(|it| it.state)) {
-            (TicketKind::Start, Some(State::Ready))
-                if may_start && status.phase != Phase::Halted =>
-            {
+            (TicketKind::Start, Some(State::Ready)) if may_start && !status.halted => {
                 Self::Start(ticket)
             }
             (TicketKind::Start, Some(State::Failed)) if may_start => Self::Start(ticket),
