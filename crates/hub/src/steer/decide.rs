@@ -142,8 +142,11 @@ impl Decision {
             spec.paused.then(|| (Phase::Paused, String::new())),
             awaited.map(|it| (Phase::Waiting, it)),
             lacks_approval.then(|| {
-                let other =
-                    if spec.approved.is_some() { "; it now names another plan" } else { "" };
+                let other = if spec.approved.is_some() {
+                    "; its present value is not this plan"
+                } else {
+                    ""
+                };
                 (
                     Phase::AwaitingApproval,
                     format!("set spec.approved to {}{other}", self.status.plan),
