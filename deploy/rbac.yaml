@@ -8,7 +8,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: funicular, namespace: funicular-system}
 ---
-# It can change no spec, and read no Secret.
+# It can change no spec of a member or a rollout, and read no Secret.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: funicular-controller}
@@ -17,7 +17,7 @@ rules:
   - {apiGroups: [funicular.dev], resources: [fleetmembers/status], verbs: [patch]}
   - {apiGroups: [funicular.dev], resources: [fleetrollouts], verbs: [get, list, watch]}
   - {apiGroups: [funicular.dev], resources: [fleetrollouts/status, memberruns/status], verbs: [update]}
-  - {apiGroups: [funicular.dev], resources: [memberruns], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [funicular.dev], resources: [memberruns], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [funicular.dev], resources: [memberjournals], verbs: [get, create, update, delete]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 ---

@@ -8,6 +8,10 @@ use super::{
     uid_of, unique_name,
 };
 
+/// While a run is in flight. One that vanished would give up its place under the limits, although
+/// its cluster is still upgrading.
+const FINALIZER: &str = "funicular.dev/in-flight";
+
 /// The controller makes one for each member of each rollout.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -79,6 +83,21 @@ impl MemberRun {
 
     pub fn is_in_flight(&self) -> bool {
         self.record().is_some_and(|it| it.state.is_in_flight())
+    }
+
+    pub fn is_being_deleted(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Deleting it then takes effect only later.
+    pub fn is_protected(&self) -> bool {
+        self.finalizers().iter().any(|it| it == FINALIZER)
+    }
+
+    /// Those of others are kept.
+    pub fn finalizers_if(&self, is_protected: bool) -> Vec<String> {
+        let others = self.finalizers().iter().filter(|it| *it != FINALIZER).cloned();
+        others.chain(is_protected.then(|| FINALIZER.into())).collect()
     }
 
     /// Empty if none works on it.

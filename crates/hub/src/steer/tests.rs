@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 use super::decide::{Scene, decide};
 use super::{is_fresh, newest};
 use crate::Options;
-use crate::resources::{FleetMember, FleetRollout, MemberRun, Phase, RolloutStatus, RunStatus};
+use crate::resources::{
+    FleetMember, FleetRollout, MemberRun, Phase, RolloutStatus, RunStatus, Stored,
+};
 use crate::settings::Settings;
 use crate::work::Duty;
 
@@ -135,8 +137,13 @@ impl World {
         let (place, mut status) =
             (number(&run.spec.member), run.status.clone().unwrap_or_default());
         let mut record = run.record().cloned().unwrap_or_default();
-        let Some(duty) = Duty::of(run, &self.rollout) else { return };
+        let Some(duty) = Duty::of(run, Some(&self.rollout)) else { return };
+        let mut run = run.clone();
         match duty {
+            Duty::Unprotect => {
+                run.metadata.finalizers = Some(run.finalizers_if(false));
+                return self.put(run);
+            }
             Duty::Screen => {
                 let RolloutStatus { tried, round, .. } = self.status();
                 let target = tried.parse().or(self.newest_patch.parse()).ok();
@@ -151,6 +158,7 @@ impl World {
             }
             Duty::Start(ticket) => {
                 record = status.start(&ticket, "me", self.now).unwrap();
+                run.metadata.finalizers = Some(run.finalizers_if(true));
                 self.starts.push(place);
             }
             Duty::Prove(ticket) => {
@@ -160,7 +168,7 @@ impl World {
             Duty::Decline(ticket) => {
                 return self.put(MemberRun {
                     status: Some(RunStatus { ticket: ticket.number, ..status }),
-                    ..run.clone()
+                    ..run
                 });
             }
             Duty::Resume { .. } if self.doomed.contains(&place) => {
@@ -173,10 +181,7 @@ impl World {
                 record.note(End::Done, self.now);
             }
         }
-        self.put(MemberRun {
-            status: Some(status.with(record, &self.rollout, self.now)),
-            ..run.clone()
-        });
+        self.put(MemberRun { status: Some(status.with(record, &self.rollout, self.now)), ..run });
     }
 
     /// Until nothing changes any more. Returns the phase and the tally.
@@ -412,6 +417,54 @@ fn a_member_whose_run_is_deleted_is_screened_again() {
     world.doomed.clear();
     world.delete_run("m01");
     assert_eq!(world.settle(), (Phase::Done, "2 done".into()));
+}
+
+#[test]
+fn a_run_is_protected_for_as_long_as_it_holds_a_place() {
+    let mut world = World::new(2, json!({}));
+    world.doomed = [1].into();
+    world.hand_out(1);
+    world.work_on("m00");
+    let mut run = MemberRun::clone(world.runs().last().unwrap());
+    let may_go =
+        |run: &_, rollout: Option<&_>| matches!(Duty::of(run, rollout), Some(Duty::Unprotect));
+    assert!(!may_go(&run, Some(&world.rollout)) && may_go(&run, None));
+
+    world.edit("except", json!(["m00"]));
+    assert!(!may_go(&run, Some(&world.rollout)), "its replica has yet to stop");
+    run.status.as_mut().unwrap().replica.clear();
+    assert!(may_go(&run, Some(&world.rollout)));
+
+    world.edit("except", json!([]));
+    assert_eq!(world.settle().1, "1 done, 1 failed");
+    assert!(world.runs().iter().all(|it| !it.is_protected()));
+}
+
+#[test]
+fn a_run_that_is_being_deleted_is_not_started_and_outlasts_its_failure() {
+    let mut world = World::new(2, json!({}));
+    world.doomed = [0].into();
+    world.hand_out(1);
+    let marked = |world: &World| {
+        let first = world.runs().iter().find(|it| it.spec.member == "m00").unwrap();
+        let mut run = json!(**first);
+        run["metadata"]["deletionTimestamp"] = json!(world.now);
+        serde_json::from_value::<MemberRun>(run).unwrap()
+    };
+    assert!(Duty::of(&marked(&world), Some(&world.rollout)).is_none());
+
+    world.work_on("m00");
+    let mut newer = marked(&world);
+    newer.status.as_mut().unwrap().record = Some(Stored::Unreadable(Value::Null));
+    assert!(Duty::of(&newer, Some(&world.rollout)).is_none());
+
+    world.put(marked(&world));
+    assert_eq!(world.settle(), (Phase::Halted, "1 ready, 1 failed".into()));
+    assert!(marked(&world).is_protected());
+    world.edit("retry", "1".into());
+    world.settle();
+    assert!(!marked(&world).is_protected());
+    assert_eq!(world.starts, [0]);
 }
 
 #[test]

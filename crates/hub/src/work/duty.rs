@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use crate::resources::{
     FleetRollout, MemberRun, Phase, RunStatus, Stored, Ticket, TicketKind, uid_of,
 };
+use crate::settings::excepts;
 use crate::steer::roll::{needs_screening, standing};
 
 #[derive(Debug)]
@@ -19,10 +20,17 @@ pub enum Duty {
     Resume {
         replica: String,
     },
+    /// Its rollout can do without it, so it may be deleted.
+    Unprotect,
 }
 
 impl Duty {
-    pub fn of(run: &MemberRun, rollout: &FleetRollout) -> Option<Self> {
+    /// There is no `rollout` once that has been deleted.
+    pub fn of(run: &MemberRun, rollout: Option<&FleetRollout>) -> Option<Self> {
+        if run.is_protected() && !rollout.is_some_and(|it| must_stay(run, it)) {
+            return Some(Self::Unprotect);
+        }
+        let rollout = rollout?;
         let status = rollout.status.as_ref()?;
         let record = standing(run, status);
         if run.is_in_flight() && record.is_some() {
@@ -37,7 +45,7 @@ impl Duty {
             && status.order == rollout.spec.order
             && rollout.spec.approves(&status.plan)
             && status.phase != Phase::Invalid;
-        Some(match (ticket.kind, record.map(|it| it.state)) {
+        let duty = match (ticket.kind, record.map(|it| it.state)) {
             (TicketKind::Start, Some(State::Ready)) if may_start && !status.halted => {
                 Self::Start(ticket)
             }
@@ -48,8 +56,24 @@ impl Duty {
                 Self::Prove(ticket)
             }
             _ => Self::Decline(ticket),
-        })
+        };
+        // It can no longer be protected. Its ticket goes with it.
+        (!matches!(duty, Self::Start(_)) || !run.is_being_deleted()).then_some(duty)
     }
+}
+
+fn must_stay(run: &MemberRun, rollout: &FleetRollout) -> bool {
+    let is_attended = !run.replica().is_empty();
+    if excepts(rollout, &run.spec.member) && !is_attended {
+        return false;
+    }
+    // A newer controller may have written what this one cannot read.
+    let Some(record) = run.record() else { return is_attended };
+    // Whoever deleted it in flight did not know that it would fail.
+    let has_unseen_failure = run.is_being_deleted()
+        && record.has_failed()
+        && run.status.as_ref().is_some_and(|it| it.retry == rollout.spec.retry);
+    record.state.is_in_flight() || has_unseen_failure
 }
 
 impl RunStatus {

@@ -50,6 +50,23 @@ impl<'a> Entry<'a> {
         Ok(())
     }
 
+    /// Like [`Self::write`], it fails if anyone has changed the run since it was read.
+    pub async fn protect(&mut self, is_protected: bool) -> Result<()> {
+        let Self { hub, run } = &*self;
+        // The API server adds no finalizer to what is being deleted.
+        let is_too_late = is_protected && run.is_being_deleted();
+        if run.is_protected() == is_protected || is_too_late {
+            return Ok(());
+        }
+        let patch = Patch::Merge(json!({ "metadata": {
+            "resourceVersion": run.metadata.resource_version,
+            "finalizers": run.finalizers_if(is_protected),
+        }}));
+        let (api, params) = (hub.api::<MemberRun>(namespace_of(run)), PatchParams::default());
+        self.run = call("write its finalizer", api.patch(name_of(run), &params, &patch)).await?;
+        Ok(())
+    }
+
     /// For a run that this replica holds. It outlasts a lost answer, and an edit of the labels.
     pub async fn write_held(&mut self, status: RunStatus) -> Result<()> {
         let (held, hub) = (self.status(), self.hub);

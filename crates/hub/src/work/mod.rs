@@ -76,11 +76,11 @@ impl<W: Work> Crew<'_, W> {
         }
         for run in caches.runs.state() {
             let uid = uid_of(&*run);
-            let Some(rollout) = caches.rollout_of(&run).filter(|_| !self.taken.contains_key(uid))
-            else {
+            if self.taken.contains_key(uid) {
                 continue;
-            };
-            let weight = match Duty::of(&run, &rollout) {
+            }
+            let rollout = caches.rollout_of(&run);
+            let weight = match Duty::of(&run, rollout.as_deref()) {
                 None => continue,
                 Some(Duty::Resume { replica }) if replica == me => {
                     self.begin(run, &me, 0);
@@ -94,7 +94,8 @@ impl<W: Work> Crew<'_, W> {
                 }
                 Some(Duty::Screen) => {
                     let has_hosts = caches.member_of(&run).is_some_and(|it| it.spec.has_hosts());
-                    if has_hosts || rollout.spec.order.reads_catalogs() { HEAVY } else { 1 }
+                    let reads_catalogs = rollout.is_some_and(|it| it.spec.order.reads_catalogs());
+                    if has_hosts || reads_catalogs { HEAVY } else { 1 }
                 }
                 Some(_) => 0,
             };

@@ -55,16 +55,24 @@ pub async fn take(
     me: &str,
     cached: &MemberRun,
 ) -> Result<()> {
-    let Some(entry) = Entry::read(hub, cached).await? else { return Ok(()) };
-    let Some(mut rollout) = hub.caches.rollout_of(cached) else { return Ok(()) };
-    if let Some(Duty::Start(_) | Duty::Decline(_)) = Duty::of(&entry.run, &rollout) {
-        // A pause or a halt that the cache has yet to show must count.
-        let rollouts = hub.api::<FleetRollout>(namespace_of(cached));
-        let live = call("read its rollout", rollouts.get_opt(&cached.spec.rollout)).await?;
-        let Some(live) = live.filter(|it| cached.is_of(it)) else { return Ok(()) };
+    let Some(mut entry) = Entry::read(hub, cached).await? else { return Ok(()) };
+    let Some(mut rollout) = hub.caches.rollout_of(cached) else {
+        return match live_rollout(hub, cached).await? {
+            Some(_not_yet_cached) => pause(stop).await,
+            None => entry.protect(false).await,
+        };
+    };
+    let is_final = match Duty::of(&entry.run, Some(&rollout)) {
+        Some(Duty::Start(_) | Duty::Decline(_)) => true,
+        Some(Duty::Unprotect) => entry.run.is_being_deleted() || entry.run.is_in_flight(),
+        _ => false,
+    };
+    if is_final {
+        // A pause, a halt or an edit that the cache has yet to show must count.
+        let Some(live) = live_rollout(hub, cached).await? else { return Ok(()) };
         rollout = live.into();
     }
-    let Some(duty) = Duty::of(&entry.run, &rollout) else { return Ok(()) };
+    let Some(duty) = Duty::of(&entry.run, Some(&rollout)) else { return Ok(()) };
     let mut shift = Shift { hub, work, stop, me, rollout, entry };
     shift.carry_out(duty).await?;
     match hub.caches.member_of(cached) {
@@ -73,13 +81,26 @@ pub async fn take(
     }
 }
 
+/// Before the same duty is taken up again.
+async fn pause(stop: &Stop) -> Result<()> {
+    stop.sleep(TICK * TICKS_FOR_A_NOTE).await.or(Ok(()))
+}
+
+/// `None` if it has been deleted, or is being.
+async fn live_rollout(hub: &Hub, run: &MemberRun) -> Result<Option<FleetRollout>> {
+    let rollouts = hub.api::<FleetRollout>(namespace_of(run));
+    let live = call("read its rollout", rollouts.get_opt(&run.spec.rollout)).await?;
+    Ok(live.filter(|it| run.is_of(it) && it.metadata.deletion_timestamp.is_none()))
+}
+
 impl<'a, W: Work> Shift<'a, W> {
     async fn carry_out(&mut self, duty: Duty) -> Result<()> {
         let mut status = self.entry.status();
-        if let Duty::Decline(ticket) = duty {
-            return self.decline(&ticket).await;
-        }
-        let settings = Settings::of(&self.rollout, &self.hub.options)?;
+        let settings = match duty {
+            Duty::Decline(ticket) => return self.decline(&ticket).await,
+            Duty::Unprotect => return self.entry.protect(false).await,
+            _ => Settings::of(&self.rollout, &self.hub.options)?,
+        };
         let (run, now) = (&self.entry.run, Timestamp::now());
         let (name, member) = (run.spec.member.clone(), self.hub.caches.member_of(run));
         let is_excepted = excepts(&self.rollout, &name);
@@ -94,12 +115,13 @@ impl<'a, W: Work> Shift<'a, W> {
             if status.note != note {
                 self.entry.write(RunStatus { note, ..status }).await?;
             }
-            return self.pause().await;
+            return pause(self.stop).await;
         }
         let is_wanted = run.record().is_some_and(Record::has_failed)
             || member.is_some_and(|it| settings.selects(&it));
         let post = self.post(&settings);
         let (record, is_resumed) = match duty {
+            Duty::Unprotect => return self.entry.protect(false).await,
             Duty::Screen => return self.screen(post).await,
             Duty::Prove(ticket) => return self.prove(post, &ticket).await,
             Duty::Start(ticket) if is_wanted && !is_excepted => {
@@ -111,13 +133,13 @@ impl<'a, W: Work> Shift<'a, W> {
             Duty::Resume { replica }
                 if replica != self.me && self.hub.replicas.is_alive(&replica).await? =>
             {
-                return self.pause().await;
+                return pause(self.stop).await;
             }
             Duty::Resume { replica } if is_excepted => {
                 if !replica.is_empty() {
                     self.entry.write(RunStatus { replica: String::new(), ..status }).await?;
                 }
-                return self.pause().await;
+                return pause(self.stop).await;
             }
             Duty::Resume { .. } => {
                 status.replica = self.me.into();
@@ -125,6 +147,7 @@ impl<'a, W: Work> Shift<'a, W> {
             }
         };
         let Some(record) = record else { return Ok(()) };
+        self.entry.protect(true).await?;
         self.entry.write(status.with(record.clone(), &self.rollout, now)).await?;
         self.tell(News::MemberStarted { cluster: &name, resumed: is_resumed });
         self.attend(post, record, is_resumed).await
@@ -132,11 +155,6 @@ impl<'a, W: Work> Shift<'a, W> {
 
     async fn decline(&mut self, ticket: &Ticket) -> Result<()> {
         self.entry.write(RunStatus { ticket: ticket.number, ..self.entry.status() }).await
-    }
-
-    /// Before the same duty is taken up again.
-    async fn pause(&self) -> Result<()> {
-        self.stop.sleep(TICK * TICKS_FOR_A_NOTE).await.or(Ok(()))
     }
 
     fn post(&self, settings: &Settings) -> Result<Post<impl Clusters + use<'a, W>>> {
@@ -213,6 +231,8 @@ impl<'a, W: Work> Shift<'a, W> {
         let end = match &post {
             Ok(post) => {
                 let end = self.follow(post, &mut record, is_resumed).await;
+                // First, because nothing would release it after the result. If this fails the member
+                // is resumed, and its journal then gives the same result.
                 post.journal.release().await?;
                 match end {
                     // Nobody would follow it any more.

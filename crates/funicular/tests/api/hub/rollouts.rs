@@ -117,6 +117,57 @@ fn a_budget_holds_across_replicas_and_kubectl_says_why() -> Result<()> {
 
 #[test]
 #[ignore = "API tier: run `cargo xtask test`"]
+fn a_run_that_is_deleted_in_flight_keeps_its_place_until_it_ends_or_is_given_up() -> Result<()> {
+    let (desk, played) = (Desk::start()?, StandIn::start(4)?);
+    let hub = Hub::install(&desk)?;
+    (1..=4).for_each(|it| played.cluster(it).fault = Some(Fault::Stalls));
+    hub.enrol(&played, 4)?;
+    let replica = hub.replica("")?;
+    hub.create([object("FleetRollout", "r", &json!({ "to": "4.11", "maxConcurrency": 1 }))])?;
+    let delete_in_flight = |rollout, number| -> Result<String> {
+        wait_until("its start", 120, || Ok(played.cluster(number).is_updating()))?;
+        let label = format!(
+            "funicular.dev/rollout={rollout},funicular.dev/member={}",
+            StandIn::name(number)
+        );
+        let run = hub.kubectl(&format!("get memberruns -l {label} -o name"))?;
+        hub.kubectl(&format!("delete {run} --wait=false"))?;
+        let held = hub.get(&run)?;
+        assert!(held["metadata"]["deletionTimestamp"].is_string(), "{held}");
+        assert_eq!(held["status"]["record"]["state"], "running");
+        Ok(text(&held["metadata"]["uid"]).to_owned())
+    };
+    let goes = |uid: &str| {
+        wait_until("it to go", 120, || Ok(!hub.get("memberruns")?.to_string().contains(uid)))
+    };
+
+    let first = delete_in_flight("r", 1)?;
+    hub.edit("r", &json!({ "retry": "1" }))?;
+    hub.until("r", &["1 running, 3 ready"])?;
+    played.cluster(1).fault = None;
+    goes(&first)?;
+
+    let second = delete_in_flight("r", 2)?;
+    assert_eq!((played.most_updating(), played.cluster(1).updates_asked), (1, 1));
+    hub.edit("r", &json!({ "except": [StandIn::name(2)] }))?;
+    goes(&second)?;
+
+    let third = delete_in_flight("r", 3)?;
+    hub.kubectl("delete fleetrollout r")?;
+    goes(&third)?;
+
+    let again = json!({ "to": "4.11", "members": [StandIn::name(4)] });
+    hub.create([object("FleetRollout", "again", &again)])?;
+    hub.until("again", &["1 running"])?;
+    let fourth = delete_in_flight("again", 4)?;
+    drop(replica);
+    let run = hub.kubectl("get memberruns -l funicular.dev/rollout=again -o name")?;
+    hub.kubectl(&format!(r#"patch {run} --type merge -p {{"metadata":{{"finalizers":null}}}}"#))?;
+    goes(&fourth)
+}
+
+#[test]
+#[ignore = "API tier: run `cargo xtask test`"]
 fn the_example_waits_until_it_is_unpaused_and_posts_its_news() -> Result<()> {
     let (desk, played, (url, posted)) =
         (Desk::start()?, StandIn::start(1)?, crate::webhook::listen()?);
