@@ -21,6 +21,9 @@ pub struct Failure {
     /// Trying again may help: a lost connection, a busy server.
     #[serde(skip)]
     pub transient: bool,
+    /// The fault is with a download site, and says nothing of the cluster.
+    #[serde(skip)]
+    pub is_of_download: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cut_short: Option<CutShort>,
 }
@@ -39,8 +42,14 @@ impl Failure {
     const DETAIL_LINES: usize = 15;
 
     pub fn new(message: impl AsRef<str>) -> Self {
-        let message = text::scrub(message.as_ref());
-        Self { message, detail: Vec::new(), remedy: None, transient: false, cut_short: None }
+        Self {
+            message: text::scrub(message.as_ref()),
+            detail: Vec::new(),
+            remedy: None,
+            transient: false,
+            is_of_download: false,
+            cut_short: None,
+        }
     }
 
     pub fn transient(message: impl AsRef<str>) -> Self {

@@ -13,6 +13,12 @@ pub const UNUSABLE: Rule = Rule::new(
     "member-unusable",
     "A member could not be checked: its credentials or files are unusable, or the target does not apply to it.",
 );
+pub const NO_DOWNLOAD: Rule = Rule::new(
+    Severity::Unknown,
+    "download-failed",
+    "A member could not be checked, because the download site or mirror of Kubernetes' binaries did not \
+     answer, or answered with an error.",
+);
 pub const DUPLICATE: Rule = Rule::new(
     Severity::Warning,
     "member-duplicate",
@@ -52,6 +58,7 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
     const ALL: &[Rule] = &[
         UNREACHABLE,
         UNUSABLE,
+        NO_DOWNLOAD,
         DUPLICATE,
         CLONE,
         FAILED,
@@ -79,7 +86,9 @@ pub fn duplicate(member: &str, first: &str) -> Finding {
 
 /// For a member that could not be looked at.
 pub fn unseen(failure: &Failure) -> Finding {
-    if !failure.transient {
+    if failure.is_of_download {
+        return of_failure(&NO_DOWNLOAD, failure);
+    } else if !failure.transient {
         return of_failure(&UNUSABLE, failure);
     }
     let remedy = "See that it is up and can be reached from here, or leave it out with --except.";

@@ -243,9 +243,11 @@ impl Mirror {
     }
 
     fn unreachable(&self, path: &str, error: reqwest::Error) -> Failure {
-        Failure::cannot(format!("download {}", self.show(path)), &error.without_url())
-            .remedy("Check the network and HTTPS_PROXY, or pass a mirror as --binaries DIR|URL.")
-            .into_transient()
+        let failure =
+            Failure::cannot(format!("download {}", self.show(path)), &error.without_url()).remedy(
+                "Check the network and HTTPS_PROXY, or pass a mirror as --binaries DIR|URL.",
+            );
+        Failure { transient: true, is_of_download: true, ..failure }
     }
 
     fn show(&self, path: &str) -> String {

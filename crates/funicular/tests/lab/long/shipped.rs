@@ -2,10 +2,10 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use funicular_lab::{Lab, Spec, wait_for};
+use funicular_lab::{Lab, Spec, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::proof;
@@ -34,6 +34,29 @@ fn package(folder: &Path, ending: &str) -> Result<PathBuf> {
     output(Command::new("sha256sum").args(["--check", "SHA256SUMS"]).current_dir(folder))?;
     let mut files = folder.read_dir()?.filter_map(|it| Some(it.ok()?.path()));
     files.find(|it| it.to_string_lossy().ends_with(ending)).context("dist has not made it")
+}
+
+/// The JSON of the controller's dashboard, reached as the manual says.
+fn forwarded(hub: &Lab, path: &str) -> Result<Value> {
+    wait_for("the dashboard", 120, || {
+        let mut forward = hub.kubectl_command()?;
+        forward.args(["-n", "funicular-system", "port-forward", "statefulset/funicular", "8080"]);
+        let mut forward = forward.stdout(Stdio::null()).spawn()?;
+        let answer = wait_for("the port", 10, || {
+            let mut get = hub.command(funicular_lab::kubectl_binary()?);
+            output(get.args([
+                "--kubeconfig=/dev/null",
+                "-s",
+                "http://127.0.0.1:8080",
+                "get",
+                "--raw",
+                path,
+            ]))
+        });
+        forward.kill()?;
+        forward.wait()?;
+        Ok(serde_json::from_str(&answer?)?)
+    })
 }
 
 #[test]
@@ -116,7 +139,7 @@ fn the_image_runs_on_a_hub_and_upgrades_a_second_cluster_although_its_pod_is_kil
         with(
             object("funicular.dev/v1", "FleetRollout", "r"),
             "spec",
-            json!({ "to": "1.34", "config": { "binaries": mirror } }),
+            json!({ "to": "1.34", "config": { "binaries": "http://127.0.0.1:1" } }),
         ),
     ];
     // The lab has no storage class.
@@ -148,6 +171,12 @@ fn the_image_runs_on_a_hub_and_upgrades_a_second_cluster_although_its_pod_is_kil
         ];
         parts.map(|it| kubectl(it).unwrap_or_default()).join("\n\n")
     };
+    wait_until("the dead mirror to be named", 400, || {
+        Ok(kubectl("get memberruns")?.contains("[download-failed]"))
+    })
+    .with_context(story)?;
+    let mend = json!({ "spec": { "config": { "binaries": mirror } } });
+    kubectl(&format!("patch fleetrollout/r --type=merge -p {mend}"))?;
     wait_for("a step on the member", 400, || {
         member.host("cp1").run("sleep 1; test -d /var/lib/funicular/step")
     })
@@ -165,6 +194,7 @@ fn the_image_runs_on_a_hub_and_upgrades_a_second_cluster_although_its_pod_is_kil
     assert!(
         story().contains("east: resumed") && kubectl("get fleetmember east")?.contains("1.34.3")
     );
+    assert_eq!(forwarded(&hub, "/api/fleet")?["state"], "done");
     hub.host("cp1").run("ls /var/lib/*/namespaces/fleet/backups/*/*/etcd.db")?;
     proof::upgraded(&member, "1.34.3", "3.5.16-0")
 }
