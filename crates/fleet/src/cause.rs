@@ -75,4 +75,12 @@ impl<'a> Group<'a> {
         });
         groups
     }
+
+    /// Such as "cause 9fa03571, as on berlin", since names and numbers differ on the others.
+    pub fn caption(&self) -> String {
+        match self.clusters[..] {
+            [first, _, ..] => format!("cause {}, as on {first}", self.cause.key),
+            _ => format!("cause {}", self.cause.key),
+        }
+    }
 }

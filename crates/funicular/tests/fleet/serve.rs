@@ -55,6 +55,32 @@ fn members_are_screened_again() -> Result<()> {
 }
 
 #[test]
+fn a_slow_screening_does_not_hide_a_rollout_that_ended_meanwhile() -> Result<()> {
+    let fleet = Fleet::of(2)?;
+    let server =
+        fleet.serve("serve --kubeconfigs clusters --to 4.11.5 --every 1s --check-timeout 15s")?;
+    fleet.afflict([2], Some(Fault::Hangs));
+    let requests = fleet.played.cluster(2).requests;
+    wait_until("a screening", 60, || Ok(fleet.played.cluster(2).requests > requests))?;
+    fleet.expect(&format!("{UPGRADE} --except sno00002 --yes"), 0, &["1 done"])?;
+    wait_until("a screening that began after it", 120, || {
+        let state = server.json("/api/fleet")?["clusters"][0]["state"].take();
+        assert!(state != "ready" && state != "blocked", "it is {state} again");
+        Ok(state == "current")
+    })
+}
+
+#[test]
+fn a_cause_of_several_clusters_says_whose_words_it_has() -> Result<()> {
+    let fleet = Fleet::of(3)?;
+    fleet.afflict([2, 3], Some(Fault::BlindEtcd));
+    let (flags, caption) = ("--kubeconfigs clusters --to 4.11.5", ", as on sno00002");
+    fleet.expect(&format!("fleet check {flags}"), 3, &[caption])?;
+    assert!(fleet.serve(&format!("serve {flags}"))?.get("/", &[])?.body.contains(caption));
+    Ok(())
+}
+
+#[test]
 fn it_answers_only_reads_under_its_own_name_and_elsewhere_only_with_a_token() -> Result<()> {
     let fleet = Fleet::of(1)?;
     fleet.expect("serve --listen 0.0.0.0:0", 2, &["no token is set", "--token-file"])?;

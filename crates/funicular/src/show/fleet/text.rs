@@ -41,7 +41,7 @@ impl Page {
         self.line("Other rollouts: ", &text::list(&report.others))
     }
 
-    fn group(mut self, Group { cause, clusters }: &Group) -> Self {
+    fn group(mut self, group @ Group { cause, clusters }: &Group) -> Self {
         let severity = if cause.accepted { Severity::Info } else { cause.severity };
         let head = format!(
             "{}: {} [{}] {} {}",
@@ -49,7 +49,7 @@ impl Page {
             self.colour(Some(severity)).apply_to(cause.standing()),
             cause.id,
             self.style().bold().apply_to(&cause.subject),
-            self.style().dim().apply_to(format!("(cause {})", cause.key)),
+            self.style().dim().apply_to(format!("({})", group.caption())),
         );
         self = self.verbatim(&head).line("  ", &cause.message);
         self = cause.detail.iter().fold(self, |page, line| page.verbatim(&format!("    {line}")));
@@ -64,12 +64,9 @@ impl Page {
         if cause.accepted || cause.severity == Severity::Info {
             return self.gap();
         }
-        let whose =
-            if clusters.len() > 1 { format!(", as for {}", clusters[0]) } else { String::new() };
         let waiver = Some(format!(" To go on regardless: `--accept {}`", cause.id))
             .filter(|_| cause.waivable);
-        self.line("  next", &format!("{whose}: {}{}", cause.remedy, waiver.unwrap_or_default()))
-            .gap()
+        self.line("  next: ", &format!("{}{}", cause.remedy, waiver.unwrap_or_default())).gap()
     }
 
     fn waves(mut self, plan: &Plan) -> Self {
