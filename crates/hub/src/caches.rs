@@ -102,7 +102,7 @@ impl Caches {
     /// `None` if it has been deleted, or is being.
     pub fn rollout_of(&self, run: &MemberRun) -> Option<Arc<FleetRollout>> {
         let named = self.rollouts.get(&ObjectRef::new(&run.spec.rollout).within(namespace_of(run)));
-        named.filter(|it| run.is_of(it) && it.metadata.deletion_timestamp.is_none())
+        named.filter(|it| run.is_kept_by(it))
     }
 
     /// A run in flight that another rollout has of the same member.

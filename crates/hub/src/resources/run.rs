@@ -77,6 +77,11 @@ impl MemberRun {
             && self.owner_references().iter().any(|it| it.uid == uid_of(rollout))
     }
 
+    /// A rollout that is being deleted keeps none.
+    pub fn is_kept_by(&self, rollout: &FleetRollout) -> bool {
+        self.is_of(rollout) && rollout.metadata.deletion_timestamp.is_none()
+    }
+
     pub fn record(&self) -> Option<&Record> {
         self.status.as_ref()?.record.as_ref()?.read()
     }

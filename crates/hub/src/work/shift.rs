@@ -90,7 +90,7 @@ async fn pause(stop: &Stop) -> Result<()> {
 async fn live_rollout(hub: &Hub, run: &MemberRun) -> Result<Option<FleetRollout>> {
     let rollouts = hub.api::<FleetRollout>(namespace_of(run));
     let live = call("read its rollout", rollouts.get_opt(&run.spec.rollout)).await?;
-    Ok(live.filter(|it| run.is_of(it) && it.metadata.deletion_timestamp.is_none()))
+    Ok(live.filter(|it| run.is_kept_by(it)))
 }
 
 impl<'a, W: Work> Shift<'a, W> {
